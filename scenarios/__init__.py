@@ -3,7 +3,7 @@
 from urllcsim.base.errors import InputError
 
 from .loading import load_scenario, parse_settings, presets, to_toml
-from .movement import place_on_road, standing, visits
+from .movement import place_on_road, place_users, standing, visits
 from .notes import file_notes
 from .schema import Scenario
 from .visit import Visit
@@ -16,6 +16,7 @@ __all__ = [
     "load_scenario",
     "parse_settings",
     "place_on_road",
+    "place_users",
     "presets",
     "standing",
     "to_toml",

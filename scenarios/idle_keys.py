@@ -10,8 +10,7 @@ def idle_keys(scenario: Scenario) -> Iterator[tuple[str, str]]:
     for keys, reason in _without_effect(scenario):
         for key in keys:
             table, name = key.split(".")
-            own = getattr(scenario, table)
-            if getattr(own, name) != type(own).model_fields[name].default:
+            if getattr(scenario, table).off_default(name):
                 yield key, reason
 
 
@@ -23,11 +22,24 @@ def _without_effect(scenario: Scenario) -> Iterator[tuple[list[str], str]]:
     if not users.trace:
         of_traces = [f"users.{key}" for key in TRACE_KEYS]
         yield [*of_traces, "cell.position_m", "cell.position_lonlat"], "there is no users.trace"
-    if channel.fading == "independent":
-        yield ["channel.min_speed_m_per_s"], 'channel.fading is "independent"'
+    if not (users.count or users.steps):
+        yield ["users.placement"], "it places the users of users.count and users.steps"
+    elif users.placement == "area":
+        yield ["users.roads_m"], 'users.placement is "area"'
+    if channel.fading != "correlated":
+        yield ["channel.min_speed_m_per_s"], f'channel.fading is "{channel.fading}"'
+    if channel.fading == "none":
+        yield ["channel.rician_k_db", "channel.subbands"], 'channel.fading is "none"'
+    if nr := scenario.nr:
+        if "S" not in (nr.tdd or ""):
+            yield ["nr.special"], "nr.tdd has no S slot"
+        if nr.csi == "perfect":
+            yield ["nr.csi_period_ms", "nr.csi_delay_ms"], 'nr.csi is "perfect"'
+        if nr.mcs != "adaptive":
+            yield ["nr.target_bler"], "nr.mcs is fixed"
     if channel.path_loss == "paper":
         unused = ["channel.station_height_m", "channel.user_height_m"]
-        unused += ["channel.carrier_ghz"] * (channel.fading == "independent")
+        unused += ["channel.carrier_ghz"] * (channel.fading != "correlated")
         unused += ["channel.decorrelation_m"] * (not channel.shadowing_db)
         yield unused, 'channel.path_loss is "paper"'
     if scenario.traffic.model == "replay" and not scenario.classes:

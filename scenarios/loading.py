@@ -1,5 +1,6 @@
 """From a preset's name, a TOML file and overrides to one checked, resolved scenario."""
 
+import json
 import re
 import tomllib
 from collections.abc import Iterable, Iterator, Mapping
@@ -15,7 +16,8 @@ from urllcsim.base.errors import InputError, did_you_mean
 from .idle_keys import idle_keys
 from .movement import trace_of
 from .notes import file_notes, say_once
-from .schema import TRAFFIC_MODEL_OF_KEY, USER_KINDS, Scenario, TrafficKeys
+from .nr_keys import IDEAL_ONLY
+from .schema import NOISE_KEYS, TRAFFIC_MODEL_OF_KEY, USER_KINDS, Scenario, TrafficKeys
 from .validation import Keys, checked
 
 ScenarioSource = str | PathLike[str] | Scenario | Mapping[str, Any]
@@ -54,6 +56,12 @@ def load_scenario(
     def user_names(table: str, key: str) -> bool:
         return any(_names(layer, table, key) for layer, preset in layers if not preset)
 
+    if next((layer["nr"] for layer, _ in layers[::-1] if "nr" in layer), None) is not None:
+        # A loaded scenario no longer knows which of its keys were a preset's.
+        inherited = [own for own, preset in layers[:-1] if preset or isinstance(source, Scenario)]
+        for layer in inherited:
+            _drop_ideal_keys(layer)
+
     data_share = 0.5
     keys: Keys = {}
     for layer, preset in layers:
@@ -72,7 +80,8 @@ def load_scenario(
     if scenario.users.trace:
         scenario = _with_trace(scenario, keys, where)
     if not scenario.frame.given("data_ms"):
-        scenario = scenario.model_copy(update={"frame": scenario.frame.with_data_share(data_share)})
+        frame = scenario.frame.filled_in("data_ms", data_share * scenario.frame.duration_ms)
+        scenario = scenario.model_copy(update={"frame": frame})
     if not (user_names("traffic", "packet_bytes") or scenario.replays):
         # A preset's size counts as left out, so that a capture named later keeps its own sizes.
         scenario.traffic.model_fields_set.discard("packet_bytes")
@@ -98,7 +107,9 @@ def _with_trace(scenario: Scenario, keys: Keys, where: str) -> Scenario:
 
 def _filled_in(scenario: Scenario) -> Iterator[tuple[str, str]]:
     """The table and name of each key that was left out, and follows from other keys or a file."""
-    derived = [("frame", "data_ms"), ("traffic", "packet_bytes")]
+    derived = [("frame", "data_ms"), ("traffic", "packet_bytes"), ("channel", "fading")]
+    if scenario.nr:
+        derived += [("cell", "bandwidth_mhz")]
     if scenario.users.trace:
         derived += [("", "duration_s"), *(("cell", name) for name in _STATION_KEYS)]
     for table, name in derived:
@@ -119,7 +130,7 @@ def _from_preset(scenario: Scenario) -> list[tuple[str, str]]:
 def _layers_of(scenario: Scenario) -> list[tuple[Keys, bool]]:
     """A loaded scenario as its preset's keys and the user's. The rest will be filled in afresh."""
     keys = scenario.model_dump(exclude_none=True)
-    preset: Keys = {"frame": {"duration_ms": scenario.frame.duration_ms}}
+    preset: Keys = {} if scenario.nr else {"frame": {"duration_ms": scenario.frame.duration_ms}}
     for table, name in _from_preset(scenario):
         preset.setdefault(table, {})[name] = keys[table][name]
     for table, name in _filled_in(scenario):
@@ -135,7 +146,7 @@ def _warnings(scenario: Scenario, typed: list[Keys], before_overrides: Keys) -> 
     if known := before_overrides.get("classes"):
         for name in [name for name in scenario.classes if name not in known]:
             yield f"classes.{name} is a new class, beside {', '.join(known)}."
-    new_frame = _names(typed[-1], "frame", "duration_ms")
+    new_frame = _names(typed[-1], "frame", "duration_ms") and not scenario.nr
     if new_frame and scenario.frame.given("data_ms") and not _names(typed[-1], "frame", "data_ms"):
         yield f"frame.data_ms stays {scenario.frame.data_ms:g}, as given, in a frame of any length."
     users, end = scenario.users, f"duration_s = {scenario.duration_s:g}"
@@ -173,7 +184,7 @@ def to_toml(scenario: Scenario) -> str:
         own = keys.get(table, keys)
         if name in own and (table, name) not in _from_preset(scenario):
             marker = uuid4().hex  # tomli_w writes no comments
-            comments[f'{name} = "{marker}"'] = f"# {name} = {own[name]}"
+            comments[f'{name} = "{marker}"'] = f"# {name} = {json.dumps(own[name])}"
             own[name] = marker
     text = tomli_w.dumps({key: value for key, value in keys.items() if value != {}})
     for line, comment in comments.items():
@@ -254,9 +265,15 @@ def _names(keys: Keys, table: str, *names: str) -> bool:
     return isinstance(keys.get(table), dict) and any(keys[table].get(n) is not None for n in names)
 
 
+def _drop_ideal_keys(layer: Keys) -> None:
+    for tables in layer, *layer.get("classes", {}).values():
+        for table, name in IDEAL_ONLY:
+            tables.get(table, {}).pop(name, None)
+
+
 def _drop_what_is_replaced(keys: Keys, layer: Keys) -> None:
-    """A layer that names a kind of users, a station or a traffic model replaces the base's."""
-    replaced = [("users", USER_KINDS), ("cell", _STATION_KEYS)]
+    """A layer's kind of users, station, noise or traffic model replaces the base's."""
+    replaced = [("users", USER_KINDS), ("cell", _STATION_KEYS), ("cell", NOISE_KEYS)]
     replaced = [(table, names) for table, names in replaced if _names(layer, table, *names)]
     both_name_a_model = _names(layer, "traffic", "model") and _names(keys, "traffic", "model")
     if both_name_a_model and layer["traffic"]["model"] != keys["traffic"]["model"]:

@@ -19,8 +19,8 @@ def visits(scenario: Scenario, seed: int) -> Iterator[Visit]:
     if users.entry_corners:
         corner_s, rate_per_s = np.array(users.entry_corners).T
         return _driving(scenario, corner_s, rate_per_s, rng)
-    if users.distances_m:
-        return (standing(str(n), 0.0, y_m) for n, y_m in enumerate(users.distances_m))
+    if points_m := users.given_points_m:
+        return (standing(str(n), x_m, y_m) for n, (x_m, y_m) in enumerate(points_m))
     return _stepping(scenario, users.steps or ((0.0, users.count or 0),), rng)
 
 
@@ -28,6 +28,18 @@ def standing(
     name: str, x_m: float, y_m: float, from_s: float = 0.0, until_s: float = math.inf
 ) -> Visit:
     return Visit(name, np.array([from_s, until_s]), np.full(2, float(x_m)), np.full(2, float(y_m)))
+
+
+def place_users(
+    scenario: Scenario, rng: np.random.Generator, shape: int | tuple[int, ...]
+) -> tuple[np.ndarray, np.ndarray]:
+    """The x and y of users placed at random, as `users.placement` says."""
+    if scenario.users.placement == "road":
+        return place_on_road(scenario, rng, shape)
+    # A pair of draws for each user, so that more users leave the first ones where they were.
+    area_share, turn = np.moveaxis(rng.random((*np.atleast_1d(shape), 2)), -1, 0)
+    distance_m = scenario.cell.radius_m * np.sqrt(area_share)
+    return distance_m * np.cos(math.tau * turn), distance_m * np.sin(math.tau * turn)
 
 
 def place_on_road(
@@ -100,7 +112,7 @@ def _stepping(
             present.append(len(from_s))
             from_s.append(time_s)
             until_s.append(math.inf)
-    x_m, y_m = place_on_road(scenario, rng, len(from_s))
+    x_m, y_m = place_users(scenario, rng, len(from_s))
     return map(standing, map(str, count()), x_m, y_m, from_s, until_s)
 
 

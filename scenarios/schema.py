@@ -1,36 +1,42 @@
-"""Every scenario key, with its meaning, default and range. The docs are generated from here."""
+"""Every scenario key but those of `[nr]`, with its meaning, default and range, as in the docs."""
 
-import functools
 import math
-from fractions import Fraction
 from itertools import pairwise
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
-    BaseModel,
-    BeforeValidator,
-    ConfigDict,
     Field,
+    PrivateAttr,
     SerializationInfo,
     SerializerFunctionWrapHandler,
     model_serializer,
     model_validator,
 )
 
+from .keys import Amount, AnyCase, Number, Point, Table, Whole, as_typed
+from .latency_budget import LatencyBudget
+from .nr_keys import IDEAL_ONLY, NrKeys
+from .numerology import carrier_prbs, prb_hz
+
 MAX_USERS = 20_000
 MAX_USERS_SEEN = 1_000_000
 MAX_SERVICE_FRAMES = 2_000
 MAX_QUEUE_ROWS = 10_000_000
+MAX_NR_QUEUE_ROWS = 1_000_000
 MAX_ARRIVALS_PER_FRAME = 1_000
 MAX_JITTER_PERIODS = 100
 MAX_FRAMES = 2**40
 MAX_BINS = 1_000_000
 MAX_PACKET_BYTES = 1_000_000
+THERMAL_DBM_PER_HZ = -174.0
+NR_BANDWIDTH_MHZ = 20.0
+NR_SUBBANDS = 4
 
 TrafficModelName = Literal["poisson", "periodic", "bursts", "replay"]
-FadingModelName = Literal["independent", "correlated"]
-USER_KINDS = ("count", "steps", "distances_m", "entries_per_s", "trace")
+FadingModelName = Literal["independent", "correlated", "none"]
+USER_KINDS = ("count", "steps", "distances_m", "positions_m", "entries_per_s", "trace")
+NOISE_KEYS = ("noise_dbm_per_hz", "noise_figure_db")
 TRACE_KEYS = ("columns", "coordinates", "activity", "only", "ticks_per_s", "max_gap_s")
 TRAFFIC_MODEL_OF_KEY = {
     "jitter_ms": "periodic",
@@ -39,27 +45,10 @@ TRAFFIC_MODEL_OF_KEY = {
 }
 
 
-def _not_a_flag(value: Any) -> Any:
-    if isinstance(value, bool):
-        raise ValueError("should be a number")
-    return value
-
-
-Number = Annotated[float, BeforeValidator(_not_a_flag)]
-Whole = Annotated[int, BeforeValidator(_not_a_flag)]
-Amount = Annotated[Number, Field(ge=0, le=1e12)]
 Count = Annotated[Whole, Field(ge=0, le=MAX_USERS)]
-Point = tuple[Number, Number]
-AnyCase = BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)
 Column = str | Annotated[Whole, Field(ge=1)]
 ColumnChoice = Column | tuple[Column, ...]
 Selection = dict[str, str | int | tuple[str | int, ...]]
-
-
-@functools.lru_cache(maxsize=256)
-def _decimal(value: float) -> Fraction:
-    """The number as it was typed, so that 0.9 / 0.1 is 9 and not 8.999."""
-    return Fraction(f"{value:.15g}")
 
 
 def _one_column_each(table: str, columns: dict[Any, Any] | None, joinable: str) -> None:
@@ -68,16 +57,6 @@ def _one_column_each(table: str, columns: dict[Any, Any] | None, joinable: str) 
             raise ValueError(
                 f"{table}.columns.{key} takes one column; only {joinable} takes several"
             )
-
-
-class Table(BaseModel):
-    model_config = ConfigDict(
-        frozen=True, extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True
-    )
-
-    def given(self, key: str) -> bool:
-        """Whether this key was stated, as opposed to left out and filled in."""
-        return key in self.model_fields_set
 
 
 class CellKeys(Table):
@@ -89,31 +68,60 @@ class CellKeys(Table):
     """Antennas at the base station."""
     noise_dbm_per_hz: Number = Field(default=-173.0, ge=-220, le=-100)
     """Noise density at the user."""
+    noise_figure_db: Number | None = Field(default=None, ge=0, le=50)
+    """The user's noise figure, over -174 dBm/Hz, in place of `noise_dbm_per_hz`."""
     bandwidth_mhz: Number | None = Field(default=None, ge=1e-3, le=1e5)
-    """The band. Larger requests are scaled down to it. Left out, there is no limit."""
+    """The band. Larger requests are scaled down to it. Left out, no limit, or 20 under NR."""
     resource_block_khz: Number | None = Field(default=None, ge=1, le=1e5)
     """Bandwidth is handed out in whole blocks of this size. Left out, in any amount."""
     position_m: Point | None = None
     """The station's x and y in a trace. Left out, 50 m to the side of its traffic."""
     position_lonlat: Point | None = None
     """The station's longitude and latitude, for a trace in degrees."""
+    _subcarrier_khz: int | None = PrivateAttr(default=None)
 
     @property
     def max_power_w(self) -> float:
         return 10 ** (self.max_power_dbm / 10 - 3)
 
     @property
+    def noise_density_dbm_per_hz(self) -> float:
+        """From whichever of the two keys gives it."""
+        figure_db = self.noise_figure_db
+        return self.noise_dbm_per_hz if figure_db is None else THERMAL_DBM_PER_HZ + figure_db
+
+    @property
     def noise_w_per_hz(self) -> float:
-        return 10 ** (self.noise_dbm_per_hz / 10 - 3)
+        return 10 ** (self.noise_density_dbm_per_hz / 10 - 3)
 
     @property
     def band_hz(self) -> float:
-        return math.inf if self.bandwidth_mhz is None else self.bandwidth_mhz * 1e6
+        """What can be handed out: of an NR carrier, the PRBs without the guard bands."""
+        if self.bandwidth_mhz is None:
+            return math.inf
+        if khz := self._subcarrier_khz:
+            return carrier_prbs(khz, self.bandwidth_mhz) * prb_hz(khz)
+        return self.bandwidth_mhz * 1e6
 
     @property
     def resource_block_hz(self) -> float:
         """Zero where bandwidth is continuous."""
         return (self.resource_block_khz or 0.0) * 1e3
+
+    def as_carrier(self, nr: NrKeys) -> Self:
+        """This cell, with its band as an NR carrier."""
+        unset = self.bandwidth_mhz is None
+        cell = self.filled_in("bandwidth_mhz", NR_BANDWIDTH_MHZ) if unset else self.model_copy()
+        cell._subcarrier_khz = nr.subcarrier_khz
+        return cell
+
+    @model_validator(mode="after")
+    def _has_one_noise(self) -> Self:
+        if self.noise_figure_db is not None and self.given("noise_dbm_per_hz"):
+            raise ValueError(
+                "cell.noise_dbm_per_hz and cell.noise_figure_db exclude each other; keep one"
+            )
+        return self
 
     @model_validator(mode="after")
     def _holds_a_block(self) -> Self:
@@ -140,12 +148,6 @@ class FrameKeys(Table):
         """The frames in this time, rounded up: also the first frame that starts at or after it."""
         frames = seconds / self.duration_s
         return math.ceil(frames - 1e-7 - 1e-15 * frames)
-
-    def with_data_share(self, share: float) -> Self:
-        """This frame, with `data_ms` filled in as a share of its length."""
-        frame = self.model_copy(update={"data_ms": share * self.duration_ms})
-        frame.model_fields_set.discard("data_ms")
-        return frame
 
     @model_validator(mode="after")
     def _data_fits(self) -> Self:
@@ -200,7 +202,7 @@ class TrafficKeys(Table):
             raise ValueError('traffic.file and traffic.model = "replay" go together')
         _one_column_each("traffic", self.columns, "flow")
         for key, model in TRAFFIC_MODEL_OF_KEY.items():
-            if self.model != model and getattr(self, key) != TrafficKeys.model_fields[key].default:
+            if self.model != model and self.off_default(key):
                 raise ValueError(f'traffic.{key} needs traffic.model = "{model}"')
         if self.jitter_ms / 1e3 * self.rate_per_s > MAX_JITTER_PERIODS:
             raise ValueError(f"traffic.jitter_ms must not exceed {MAX_JITTER_PERIODS} periods")
@@ -224,15 +226,19 @@ class QosKeys(Table):
 
 class UsersKeys(Table):
     count: Whole | None = Field(default=None, ge=1, le=MAX_USERS)
-    """This many stand at random on the road. With none of the first five keys, 10."""
+    """This many stand at random. With none of the first six keys, 10."""
     steps: tuple[tuple[Amount, Count], ...] | None = Field(default=None, min_length=1)
     """`[[time_s, count], ...]`: standing users whose number steps. The newest leave first."""
     distances_m: tuple[Amount, ...] | None = Field(default=None, min_length=1, max_length=MAX_USERS)
     """One user stands at each distance."""
+    positions_m: tuple[Point, ...] | None = Field(default=None, min_length=1, max_length=MAX_USERS)
+    """`[[x, y], ...]`: one user stands at each point. The station is at `[0, 0]`."""
     entries_per_s: Amount | tuple[tuple[Amount, Amount], ...] | None = None
     """Users drive through, entering at this rate, or one with `[[time_s, rate], ...]` corners."""
     trace: Path | None = None
     """Users follow this vehicle trace, relative to the scenario file."""
+    placement: Annotated[Literal["road", "area"], AnyCase] = "road"
+    """Where the users of `count` and `steps` stand: on the roads, or anywhere in the cell."""
     roads_m: tuple[Number, ...] = Field(default=(50.0,), min_length=1, max_length=100)
     """Where each straight road passes the station; negative is the other side."""
     speed_m_per_s: Number = Field(default=20.0, ge=0.01, le=1e4)
@@ -275,6 +281,16 @@ class UsersKeys(Table):
         return self
 
     @property
+    def given_points_m(self) -> tuple[tuple[float, float], ...]:
+        """The x and y of each user who stands where told."""
+        return self.positions_m or tuple((0.0, y_m) for y_m in self.distances_m or ())
+
+    @property
+    def on_roads(self) -> bool:
+        """Whether users stand or drive on `roads_m`."""
+        return bool(self.entry_corners or ((self.count or self.steps) and self.placement == "road"))
+
+    @property
     def entry_corners(self) -> tuple[tuple[float, float], ...] | None:
         rate = self.entries_per_s
         return ((0.0, rate),) if isinstance(rate, float) else rate
@@ -301,7 +317,9 @@ class ChannelKeys(Table):
     rician_k_db: Number | None = Field(default=None, ge=-30, le=30)
     """The Rician factor: direct over scattered power. Left out, fading is Rayleigh."""
     fading: Annotated[FadingModelName, AnyCase] = "independent"
-    """Drawn afresh each frame, as with frequency hopping, or correlated by speed and carrier."""
+    """Drawn afresh each frame, correlated by speed and carrier (the default under NR), or AWGN."""
+    subbands: Whole | None = Field(default=None, ge=1, le=16)
+    """NR: equal parts of the carrier that fade independently. Left out, 4."""
     min_speed_m_per_s: Number = Field(default=1.0, gt=0, le=1e4)
     """`correlated`: fading changes at least as if the user moved this fast."""
 
@@ -340,6 +358,7 @@ class Scenario(Table):
     """Simulated time. With a trace it defaults to the trace's length."""
     cell: CellKeys = CellKeys()
     frame: FrameKeys = FrameKeys()
+    nr: NrKeys | None = None
     traffic: TrafficKeys = TrafficKeys()
     qos: QosKeys = QosKeys()
     users: UsersKeys = UsersKeys()
@@ -367,9 +386,73 @@ class Scenario(Table):
 
     @property
     def service_frames(self) -> int:
-        """Frames in which a packet can be sent and still be decoded in time."""
-        before_decoding = _decimal(self.qos.deadline_ms) - _decimal(self.qos.decoding_ms)
-        return before_decoding // _decimal(self.frame.duration_ms) - self.wait_frames
+        """Frames in which a packet can be sent and still be decoded in time.
+
+        Under NR, a packet that waits longer than `slack_frames` for its first TTI has one fewer.
+        """
+        if budget := self._budget:
+            return budget.service_ttis
+        before_decoding = as_typed(self.qos.deadline_ms) - as_typed(self.qos.decoding_ms)
+        return before_decoding // as_typed(self.frame.duration_ms) - self.wait_frames
+
+    @property
+    def slack_frames(self) -> float:
+        """NR: the longest wait from ready to the first TTI that leaves all service frames."""
+        return float(budget.window - budget.service_ttis) if (budget := self._budget) else 0.0
+
+    @property
+    def processing_frames(self) -> float:
+        """The part of every latency that is neither waiting nor sending."""
+        if budget := self._budget:
+            return float(budget.processing)
+        return float(as_typed(self.qos.decoding_ms) / as_typed(self.frame.duration_ms))
+
+    @property
+    def ready_frames(self) -> float:
+        """NR: from a packet's arrival until it can be sent."""
+        return float(budget.ready) if (budget := self._budget) else 0.0
+
+    @property
+    def aligned_wait_frames(self) -> float:
+        """NR: from ready to the next TTI, for a packet that arrives as a TTI starts."""
+        return float(budget.aligned_wait) if (budget := self._budget) else 0.0
+
+    @property
+    def latency_steps(self) -> int:
+        """Latency bins in a frame. The longest deadline sets it for all classes."""
+        if self.nr is None:
+            return 1
+        budgets = (own._budget for own in (self, *self.by_class().values()))
+        return min(budget.latency_steps for budget in budgets if budget)
+
+    @property
+    def latency_bins(self) -> int:
+        return self.latency_bins_of(self)
+
+    def latency_bins_of(self, own: "Scenario") -> int:
+        """The bins, at this scenario's `latency_steps`, up to the deadline of one class."""
+        budget = own._budget
+        return budget.latency_bins(self.latency_steps) if budget else own.service_frames
+
+    @property
+    def _budget(self) -> LatencyBudget | None:
+        aligned = self.traffic.timing == "frame-aligned"
+        return LatencyBudget(self.nr, self.qos.deadline_ms, aligned) if self.nr else None
+
+    @property
+    def carrier_prbs(self) -> int:
+        """Zero on the ideal link, which has no PRBs."""
+        if self.nr is None:
+            return 0
+        return carrier_prbs(self.nr.subcarrier_khz, self.cell.bandwidth_mhz or NR_BANDWIDTH_MHZ)
+
+    @property
+    def subbands(self) -> int:
+        return (self.channel.subbands or NR_SUBBANDS) if self.nr else 1
+
+    @property
+    def link_name(self) -> str:
+        return f"NR link, {self.nr.summary}, {self.carrier_prbs} PRBs" if self.nr else "ideal link"
 
     @property
     def road_lengths_m(self) -> list[float]:
@@ -402,11 +485,17 @@ class Scenario(Table):
         return Scenario.model_validate(dict(self) | tables)
 
     @model_serializer(mode="wrap")
-    def _leave_sizes_to_the_file(
+    def _leave_out_what_follows(
         self, dump: SerializerFunctionWrapHandler, info: SerializationInfo
     ) -> Any:
-        """Stored as a number, `packet_bytes` would come back as given, and override a replay's."""
+        """A dump lacks the keys that would come back as given, and clash with what they follow."""
         keys = dump(self)
+        if self.nr:
+            keys.pop("frame", None)
+            for table, name in IDEAL_ONLY:
+                keys.get(table, {}).pop(name, None)
+        if self.cell.noise_figure_db is not None:
+            keys.get("cell", {}).pop("noise_dbm_per_hz", None)
         if self.replays and not self.traffic.given("packet_bytes") and keys.get("traffic"):
             keys["traffic"]["packet_bytes"] = None
             if info.exclude_none:
@@ -414,8 +503,31 @@ class Scenario(Table):
         return keys
 
     @model_validator(mode="after")
+    def _fill_in_the_link(self) -> Self:
+        nr, channel = self.nr, self.channel
+        if nr is None:
+            if channel.subbands is not None:
+                raise ValueError("channel.subbands needs the NR link; add [nr], or leave it out")
+            return self
+        tti = FrameKeys(duration_ms=float(nr.tti_ms), data_ms=1e3 * nr.elements_per_prb / nr.prb_hz)
+        for (table, name), advice in IDEAL_ONLY.items():
+            if (own := getattr(self, table)) != tti and own.off_default(name):
+                raise ValueError(f"{table}.{name} does not go with [nr]; {advice}")
+        if not channel.given("fading"):
+            channel = channel.filled_in("fading", "correlated")
+        vars(self).update(frame=tti, cell=self.cell.as_carrier(nr), channel=channel)
+        if self.subbands > self.carrier_prbs:
+            raise ValueError(
+                f"channel.subbands = {self.subbands} is more than the carrier's PRBs; "
+                f"set at most {self.carrier_prbs}"
+            )
+        return self
+
+    @model_validator(mode="after")
     def _deadline_and_traffic_fit(self) -> Self:
-        if self.service_frames < 1:
+        if budget := self._budget:
+            budget.check()
+        elif self.service_frames < 1:
             least_ms = self.qos.decoding_ms + (1 + self.wait_frames) * self.frame.duration_ms
             raise ValueError(
                 f"qos.deadline_ms = {self.qos.deadline_ms:g} leaves no frame to send a packet in; "
@@ -438,13 +550,19 @@ class Scenario(Table):
                 f"users.distances_m has {max(users.distances_m):g}, "
                 f"outside cell.radius_m = {radius_m:g}"
             )
-        if not (users.trace or users.distances_m or all(self.road_lengths_m)):
+        for point_m in users.positions_m or ():
+            if math.hypot(*point_m) > radius_m:
+                raise ValueError(
+                    f"users.positions_m has {list(point_m)}, {math.hypot(*point_m):g} m from the "
+                    f"station and outside cell.radius_m = {radius_m:g}"
+                )
+        if users.on_roads and not all(self.road_lengths_m):
             raise ValueError(
                 f"a road of users.roads_m = {list(users.roads_m)} misses the cell, "
                 f"whose cell.radius_m is {radius_m:g}"
             )
         counts = [count for _, count in users.steps or ()]
-        at_once: float = max([users.count or 0, len(users.distances_m or ()), *counts])
+        at_once: float = max([users.count or 0, len(users.given_points_m), *counts])
         seen: float = sum(max(0, after - before) for before, after in pairwise([0, *counts]))
         if users.entry_corners:
             peak_per_s = max(rate for _, rate in users.entry_corners)
@@ -453,7 +571,8 @@ class Scenario(Table):
         key = next(f"users.{kind}" for kind in USER_KINDS if getattr(users, kind) is not None)
         _at_most(MAX_USERS, at_once, "users at once", key)
         _at_most(MAX_USERS_SEEN, seen, "users in all", key)
-        _at_most(MAX_QUEUE_ROWS, at_once * self.service_frames, "users x service frames", key)
+        most_rows = MAX_NR_QUEUE_ROWS if self.nr else MAX_QUEUE_ROWS
+        _at_most(most_rows, at_once * self.service_frames, "users x service frames", key)
         return self
 
 

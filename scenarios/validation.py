@@ -8,6 +8,7 @@ from pydantic.fields import FieldInfo
 
 from urllcsim.base.errors import InputError, did_you_mean
 
+from .nr_keys import NrKeys
 from .schema import Scenario, UserClass
 
 Keys = dict[str, Any]
@@ -19,6 +20,8 @@ def scenario_keys(table: type[BaseModel] = Scenario, prefix: str = "") -> dict[s
     for name, field in table.model_fields.items():
         if isinstance(field.default, BaseModel):
             keys |= scenario_keys(type(field.default), f"{name}.")
+        elif name == "nr":
+            keys |= scenario_keys(NrKeys, "nr.")
         elif name == "classes":
             keys |= scenario_keys(UserClass, "classes.NAME.")
         elif not field.exclude:

@@ -9,7 +9,7 @@ from typing import get_args, get_origin
 from annotated_types import Ge, Gt, Le, MaxLen
 from pydantic.fields import FieldInfo
 
-from urllcsim.scenarios import schema
+from urllcsim.scenarios import nr_keys, schema
 from urllcsim.scenarios.validation import scenario_keys
 
 BOUNDS = {Gt: "> {0.gt:g}", Ge: "≥ {0.ge:g}", Le: "≤ {0.le:g}", MaxLen: "≤ {0.max_length:,} items"}
@@ -19,6 +19,8 @@ def allowed(part: object) -> list[str]:
     """The words and bounds found anywhere in a key's type."""
     if isinstance(part, str):
         return [f'`"{part}"`']
+    if type(part) is int:
+        return [f"`{part}`"]
     if type(part) in BOUNDS:
         return [BOUNDS[type(part)].format(part)]
     inside = [part.annotation, *part.metadata] if isinstance(part, FieldInfo) else get_args(part)
@@ -41,6 +43,9 @@ print(f"| users at once | {schema.MAX_USERS:,} |")
 print(f"| users who come and go in one run | {schema.MAX_USERS_SEEN:,} |")
 print(f"| service frames | {schema.MAX_SERVICE_FRAMES:,} |")
 print(f"| users at once x service frames | {schema.MAX_QUEUE_ROWS:,} |")
+print(f"| the same under NR | {schema.MAX_NR_QUEUE_ROWS:,} |")
+print(f"| slots of a TDD pattern | {nr_keys.MAX_TDD_SLOTS:,} |")
+print(f"| CSI periods in `nr.csi_delay_ms` | {nr_keys.MAX_CSI_DELAY_PERIODS:,} |")
 print(f"| mean arrivals a frame, for one user | {schema.MAX_ARRIVALS_PER_FRAME:,} |")
 print(f"| frames | {schema.MAX_FRAMES:,} |")
 print(f"| bins of the result over time | {schema.MAX_BINS:,} |")
