@@ -25,7 +25,7 @@ class Bench:
 
     def __init__(self, subject: Subject, scenario: Scenario) -> None:
         self._subject, self.scenario = subject, scenario
-        self.users = scenario.users.count or len(scenario.users.distances_m or ()) or 10
+        self.users = scenario.users.count or len(scenario.users.given_points_m) or 10
         if isinstance(subject, Allocator) or not (isinstance(subject, str) or callable(subject)):
             raise InputError(
                 "The checks build allocators afresh: give a name, a class, or a function such as "

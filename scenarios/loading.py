@@ -143,6 +143,9 @@ def _warnings(scenario: Scenario, typed: list[Keys], before_overrides: Keys) -> 
     for key, reason in idle_keys(scenario):
         if any(_names(layer, *key.split(".")) for layer in typed):
             yield f"{key} has no effect here: {reason}."
+    for (table, name), advice in IDEAL_ONLY.items() if scenario.nr else ():
+        if _names(typed[-1], table, name):  # at its default, or it would have been refused
+            yield f"{table}.{name} has no effect beside [nr]; {advice}."
     if known := before_overrides.get("classes"):
         for name in [name for name in scenario.classes if name not in known]:
             yield f"classes.{name} is a new class, beside {', '.join(known)}."

@@ -53,13 +53,15 @@ def _explain(error: ValidationError) -> str:
         choices = Scenario.model_fields if is_table else keys
         return f"there is no key {typed}. {did_you_mean((elsewhere or [typed])[0], choices)}"
     # Of the forms that a key may take, report the one that the value came closest to.
-    fault = max(
-        (f for f in faults if f["loc"][:2] == fault["loc"][:2]), key=lambda f: len(f["loc"])
-    )
+    forms = [f for f in faults if f["loc"][:2] == fault["loc"][:2]]
+    fault = max(forms, key=lambda f: len(f["loc"]))
     reason = fault["msg"].removeprefix("Value error, ").removeprefix("Input ")
     if fault["type"] == "value_error" and isinstance(fault["input"], dict):
         return reason
     key = ".".join(map(str, fault["loc"][: 3 if fault["loc"][0] == "classes" else 2]))
+    words = [f["ctx"]["expected"] for f in forms if f["type"] == "literal_error"]
+    if words and fault["type"] in ("int_parsing", "float_parsing"):
+        reason = f"should be a number or {words[0]}"
     if fault["type"] == "model_type":
         reason = f"should be a table, [{key}]"
     return f"{key} = {fault['input']!r:.60}: {re.sub('[Tt]uple', 'list', reason)}"

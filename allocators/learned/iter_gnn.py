@@ -55,7 +55,7 @@ class IterGnn(LearnedAllocator):
 
     def physics(self) -> dict[str, Any]:
         """The network sees neither the power budget nor the roads, so its weights fit any."""
-        return without(super().physics(), "cell.max_power_dbm", "users.roads_m")
+        return without(super().physics(), "cell.max_power_dbm", "users.roads_m", "users.placement")
 
     def serves(self, design_loss: float) -> bool:
         """Any weights serve, since the design loss comes in through the curve alone."""

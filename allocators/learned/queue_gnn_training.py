@@ -14,7 +14,7 @@ import torch
 from torch import Tensor
 from torch.nn.utils import parameters_to_vector, vector_to_parameters
 
-from urllcsim.scenarios import InputError, Scenario, load_scenario, place_on_road
+from urllcsim.scenarios import InputError, Scenario, load_scenario, place_users
 from urllcsim.simulator import Scheduler, Simulation
 from urllcsim.simulator.mac.policy import Policy
 
@@ -92,7 +92,7 @@ class Ordered(Edf):
 
 def placed(scenario: Scenario, users: int, rng: np.random.Generator) -> Scenario:
     """The scenario's physics, with this many users standing at random and a prompt allocator."""
-    distances_m = np.hypot(*place_on_road(scenario, rng, users)).clip(max=scenario.cell.radius_m)
+    distances_m = np.hypot(*place_users(scenario, rng, users)).clip(max=scenario.cell.radius_m)
     keys: dict[str, Any] = scenario.model_dump(exclude={"control", "record", "users"})
     keys["cell"] |= {"bandwidth_mhz": None, "resource_block_khz": None}
     return Scenario.model_validate(keys | {"users": {"distances_m": distances_m.tolist()}})
@@ -121,7 +121,7 @@ def user_losses(
 ) -> np.ndarray:
     """Each standing user's loss over about so many packets in all, without a run's tables."""
     scenario = scheduler.scenario
-    users = scenario.users.count or len(scenario.users.distances_m or ())
+    users = scenario.users.count or len(scenario.users.given_points_m)
     per_frame = max(users * scheduler.link.arrivals.packets_per_frame, _SPARSEST_PACKETS_PER_FRAME)
     endless = scenario.model_copy(update={"duration_s": 1e9})  # so that no bin cuts the span
     simulation = Simulation(endless, scheduler, seed)

@@ -180,7 +180,7 @@ def _draw_cell(axes: Axes, scenario: Scenario, users: pd.DataFrame) -> None:
         for end in "first", "last":
             axes.plot(users[f"{end}_x_m"], users[f"{end}_y_m"], "o", color="0.85", zorder=0)
         axes.plot([], [], "o", color="0.85", label="entries and exits")
-    elif not scenario.users.distances_m:
+    elif scenario.users.on_roads:
         half_m = np.array(scenario.road_lengths_m) / 2
         axes.hlines(scenario.users.roads_m, -half_m, half_m, "0.85", lw=9, zorder=0, label="road")
     axes.plot(0, 0, "k^", markersize=8, label="station")

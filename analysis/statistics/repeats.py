@@ -36,7 +36,7 @@ _SUMMED = ("user_frames", *PACKET_COUNTS, "users_seen", *_BY_VERDICT)
 def is_placed_at_random(scenario: Scenario) -> bool:
     """Whether a seed draws something that lasts a whole run: a place, shadowing, or a phase."""
     traffic = {own.traffic.model for own in scenario.by_class().values()}
-    given = scenario.users.trace or scenario.users.distances_m
+    given = scenario.users.trace or scenario.users.given_points_m
     return bool(not given or Channel(scenario).shadowing_db or traffic & {"periodic", "replay"})
 
 

@@ -121,10 +121,11 @@ def _check_question(cell: Scenario, availability: float, repeats: int | None) ->
         raise InputError(f"The availability must be over 0 and at most 1, not {availability:g}")
     if cell.cell.bandwidth_mhz is None:
         return
-    if cell.users.trace or cell.users.distances_m:
+    if cell.users.trace or cell.users.given_points_m:
+        advice = "nr-road" if cell.nr else "road, or leave out the band"
         raise InputError(
             f"In a given band, capacity places its own users on a road, but {cell.name} says where "
-            "its users are; name a scenario such as road, or leave out the band"
+            f"its users are; name a scenario such as {advice}"
         )
     if repeats is None and availability > _HIGHEST_AVAILABILITY:
         raise InputError(
