@@ -112,7 +112,7 @@ def check_order_of_users(bench: Bench) -> str:
     listed = np.arange(len(frame.gain))
     for order in (listed[::-1], np.roll(listed, 1), rng.permutation(listed)):
         bench.start()
-        shuffled = Frame(frame.index, frame.user_id, *(values[order] for values in frame[2:]))
+        shuffled = Frame(frame.index, frame.user_id, *(values[order] for values in frame[2:6]))
         second = bench.ask(shuffled, "users who all differ", order)
         for name, before, after in zip(Allocation._fields[:2], first, second, strict=False):
             was, now = np.asarray(before)[order], np.asarray(after)

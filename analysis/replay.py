@@ -11,9 +11,9 @@ from urllcsim.simulator import Allocator, Estimate, Frame, Run, Simulation
 from urllcsim.simulator.cell import UserProcess
 from urllcsim.simulator.engine.engine import Engine
 from urllcsim.simulator.engine.observer import Observer
-from urllcsim.simulator.engine.step import block_of
 from urllcsim.simulator.estimation.lineage import LatePath, late_path
 from urllcsim.simulator.numerics.cores import cores
+from urllcsim.simulator.radio.ideal import block_of
 
 from .reports.reportable import Result
 from .results.result import rows_of

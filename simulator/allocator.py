@@ -100,7 +100,7 @@ def start_run(allocator: Allocator, scenario: Scenario, seed: int) -> list[str]:
     name = type(allocator).__name__
     if not isinstance(allocator.scenario, Scenario):
         raise InputError(f"{name} must be built with the scenario as its first argument")
-    for table in ("cell", "frame", "traffic", "qos", "channel", "classes", "control"):
+    for table in ("nr", "cell", "frame", "traffic", "qos", "channel", "classes", "control"):
         if getattr(allocator.scenario, table) != getattr(scenario, table):
             raise InputError(f"{name} was built for another [{table}]; build it for this scenario")
     with blaming(f"The allocator {name} cannot start"):

@@ -16,7 +16,7 @@ from .policy_allocator import PolicyAllocator
 from .recording.run import Run
 from .simulation import Simulation
 
-_NOBODY = Frame(0, *(np.empty(0) for _ in Frame._fields[1:]))
+_NOBODY = Frame(0, *(np.empty(0) for _ in range(5)))
 _REPORTED = itemgetter("delivered", "late", "corrupted", "bandwidth_hz_frames")
 
 

@@ -142,7 +142,9 @@ class PolicyAllocator(FrameAllocator):
         if self._needed[0] is not frame:
             cell, bits = self.scenario.cell, frame.backlog_bits
             density, block_hz = cell.max_power_w / self.band_hz(frame), cell.resource_block_hz
-            need_hz = self.link.bandwidth_for_bits(bits, frame.gain, frame.fading, density)
+            need_hz = self.link.bandwidth_for_bits(
+                bits, frame.gain, frame.fading, density, frame.csi
+            )
             self._needed = frame, rounded_up(need_hz, block_hz)
         return self._needed[1]
 

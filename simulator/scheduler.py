@@ -2,6 +2,7 @@
 
 import math
 from abc import abstractmethod
+from collections.abc import Callable
 from functools import cached_property
 from typing import Any, Self
 
@@ -11,13 +12,14 @@ from urllcsim.base.errors import blaming
 from urllcsim.scenarios import InputError
 
 from .allocator import FrameAllocator
-from .link import link_model
 from .link.budget import rounded_down
-from .mac.answers import Allocation, Frame
+from .link.rate import q_inverse
+from .mac.answers import LEAST_BLOCK_ERROR, Allocation, Frame
 from .mac.policy import Policy, Queue
 from .mac.priority import Constants, compile_priority, constants_of
 from .mac.sharing import SharedBand, new_reports, share_band
 from .numerics.compiling import call
+from .radio import AirInterface, air_interface
 from .sizing.band_bound import BandBound
 from .sizing.band_search import BandSearch
 
@@ -56,6 +58,10 @@ class Scheduler(FrameAllocator):
         `@staticmethod` of the queue alone.
         """
 
+    target_bler: Callable[[Any, Queue], float] | None = None
+    """A method like `priority`, for link adaptation of your own. It gives the target BLER of the
+    queue's next block, and is called in every frame in which the queue holds packets."""
+
     def band_hz(self, gain: np.ndarray) -> float:
         """`cell.bandwidth_mhz`, or else the band with which these users meet the target."""
         cell, user_class = self.scenario.cell, self._classes(len(gain))
@@ -74,10 +80,15 @@ class Scheduler(FrameAllocator):
         reports, busy = band.reports, np.asarray(frame.backlog_bits).nonzero()[0]
         reports["frame"], reports["fading"] = frame.index, frame.fading
         reports["backlog_bits"], reports["frames_left"] = frame.backlog_bits, frame.frames_left
-        if (granted := call(share_band, band, self._link_model, busy.view(np.uint64))) < 0:
+        air, free_hz = self._air, band.band_hz
+        if frame.free_hz < self.scenario.cell.band_hz:
+            free_hz = max(free_hz - (self.scenario.cell.band_hz - frame.free_hz), 0.0)
+        known = air.known_from(frame, reports["user_class"])
+        if (granted := call(share_band, band, air.radio, known, busy.view(np.uint64), free_hz)) < 0:
             raise self.policy_error(frame.index)
         bandwidth_hz, rows = np.zeros(len(reports)), busy[:granted]
         bandwidth_hz[rows] = reports["granted_hz"][rows]
+        bandwidth_hz = air.data_hz(known, bandwidth_hz)
         block_error = reports["block_error"].copy() if band.policy.chooses_blocks else None
         return Allocation(bandwidth_hz, bandwidth_hz * (band.power_w / band.band_hz), block_error)
 
@@ -99,7 +110,7 @@ class Scheduler(FrameAllocator):
         return [missed] * self._fell_short
 
     def policy(self) -> Policy:
-        """`priority`, compiled."""
+        """`priority` and `target_bler`, compiled."""
         for name, _ in set(constants_of(self)) - set(self._constants):
             raise InputError(
                 f"The priority of {type(self).__name__} reads {name}, which has changed since it "
@@ -123,7 +134,7 @@ class Scheduler(FrameAllocator):
         if band and gain is known_gain and user_id is known_id:
             return band
         if not (band and np.array_equal(user_id, known_id)):
-            q_inv = np.array([link.q_inv for link in self.links])
+            q_inv = np.array([q_inverse(link.target_bler) for link in self.links])
             reports = new_reports(user_id, self._classes(len(gain)), q_inv)
             if band:
                 _, now, before = np.intersect1d(user_id, known_id, True, return_indices=True)
@@ -143,15 +154,18 @@ class Scheduler(FrameAllocator):
 
     def policy_error(self, frame: int) -> InputError:
         name = type(self).__name__
-        return InputError(f"The priority of {name} raised an error or gave NaN in frame {frame}")
+        fault = f"The priority of {name} raised an error or gave NaN"
+        if self.target_bler:
+            fault += f", or its target_bler gave none between {LEAST_BLOCK_ERROR} and 0.5,"
+        return InputError(f"{fault} in frame {frame}")
 
     @cached_property
     def _bound(self) -> BandBound:
         return BandBound(self.links, self.serves_by_deadline)
 
     @cached_property
-    def _link_model(self) -> Any:
-        return link_model(self.scenario)
+    def _air(self) -> AirInterface:
+        return air_interface(self.scenario)
 
     def _classes(self, users: int) -> np.ndarray:
         return np.zeros(users, np.int64) if self.user_class is None else self.user_class

@@ -105,7 +105,8 @@ class Simulation:
         self._engine = engine = Engine(
             scenario,
             self.seed,
-            [link.block_error for link in allocator.links],
+            [link.target_bler for link in allocator.links],
+            reserved=self._reserves,
             threads=threads,
             tile_cells=tile_cells,
             draws_arrivals=not every_frame,

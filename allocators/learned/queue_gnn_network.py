@@ -127,7 +127,7 @@ class QueueNetwork(nn.Module):
 
 @functools.cache
 def _callback() -> Any:
-    return compile_callback(_rank, CALLBACK, calls=_rank)
+    return compile_callback(_rank, CALLBACK, _rank)
 
 
 def _rank(weights_at: Any, reports_at: Any, users: int, busy_at: Any, count: int) -> int:

@@ -94,11 +94,11 @@ def over_time(run: Run, trace: Mapping[str, Any], users: Mapping[str, Any]) -> C
 
 def latency_tail(run: Run) -> Columns:
     """For each row of the table of latencies, the share of packets that are later or lost."""
-    frames = [own.service_frames for own in run.scenario.by_class().values()]
+    bins = list(map(run.scenario.latency_bins_of, run.scenario.by_class().values()))
     if run.estimated is None:
-        return dict.fromkeys(LATER, np.full(sum(frames), np.nan))
+        return dict.fromkeys(LATER, np.full(sum(bins), np.nan))
     return {
-        key: np.concatenate([own[:count] for own, count in zip(values, frames, strict=True)])
+        key: np.concatenate([own[:count] for own, count in zip(values, bins, strict=True)])
         for key, values in zip(LATER, run.estimated.latency_tail, strict=True)
     }
 

@@ -2,7 +2,7 @@
 
 from urllcsim.scenarios import Scenario
 
-from .fading import FadingLaw, FadingModel, IndependentFading
+from .fading import FadingLaw, FadingModel, IndependentFading, NoFading
 from .jakes import JakesFading
 from .large_scale import Channel
 
@@ -11,6 +11,7 @@ __all__ = ["Channel", "FadingLaw", "FadingModel", "IndependentFading", "fading_m
 FADING_MODELS: dict[str, type[FadingModel]] = {
     "independent": IndependentFading,
     "correlated": JakesFading,
+    "none": NoFading,
 }
 
 

@@ -19,14 +19,17 @@ from ..numerics.quantiles import draw_row, quantile_table
 
 @dataclass(frozen=True)
 class FadingLaw:
-    """The distribution of g: Gamma(antennas, 1), or its Rician form with the same mean."""
+    """The distribution of g: Gamma(antennas, 1), or its Rician form with the same mean.
+
+    With an infinite Rician factor it is that mean, and there is no fading.
+    """
 
     antennas: int
     rician_k: float = 0.0
 
     @classmethod
     def of(cls, scenario: Scenario) -> "FadingLaw":
-        k_db = scenario.channel.rician_k_db
+        k_db = math.inf if scenario.channel.fading == "none" else scenario.channel.rician_k_db
         return cls(scenario.cell.antennas, 0.0 if k_db is None else 10 ** (k_db / 10))
 
     def quadrature(self, nodes: int, tail: float = 1e-10) -> tuple[np.ndarray, np.ndarray]:
@@ -50,6 +53,8 @@ class FadingLaw:
 
         if not self.rician_k:
             return stats.gamma(self.antennas)
+        if math.isinf(self.rician_k):  # a point, with just enough width to have a density
+            return stats.uniform(self.antennas * (1 - 1e-9), self.antennas * 2e-9)
         degrees = 2 * self.antennas
         return stats.ncx2(degrees, degrees * self.rician_k, scale=0.5 / (1 + self.rician_k))
 
@@ -95,6 +100,22 @@ class FadingModel(Model):
 
     def __init__(self, scenario: Scenario) -> None:
         self.law = FadingLaw.of(scenario)
+
+    def wavelengths_per_frame(self, speeds_m_per_s: np.ndarray) -> np.ndarray:
+        """How fast CSI ages at these speeds. By default it says nothing of later frames."""
+        return np.full(len(speeds_m_per_s), math.inf)
+
+
+class NoFading(FadingModel):
+    """AWGN: the antennas give their array gain and nothing else."""
+
+    is_memoryless = True
+
+    def draw(self, users: Users, first_frame: int, out: np.ndarray) -> None:
+        out[:] = self.law.antennas
+
+    def wavelengths_per_frame(self, speeds_m_per_s: np.ndarray) -> np.ndarray:
+        return np.zeros(len(speeds_m_per_s))
 
 
 class IndependentFading(FadingModel):

@@ -81,6 +81,12 @@ class JakesFading(FadingModel):
         state = progress, noise, sums
         _draw_jakes(keys, speeds, first_frame, out, *state, *self._motion, *self._constants)
 
+    def wavelengths_per_frame(self, speeds_m_per_s: np.ndarray) -> np.ndarray:
+        slowest_m_per_s, knots_per_frame = self._motion
+        return np.maximum(speeds_m_per_s, slowest_m_per_s) * (
+            knots_per_frame / _KNOTS_PER_WAVELENGTH
+        )
+
     def replica(
         self,
         keys: np.ndarray,

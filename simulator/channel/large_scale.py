@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from urllcsim.scenarios import Scenario, place_on_road
+from urllcsim.scenarios import Scenario, place_users
 
 from ..numerics.compiling import kernel
 from ..numerics.draws import SHADOWING, random_bits, stream
@@ -38,8 +38,8 @@ class Channel(Constant):
         return float(edge) / margin, float(nearest) * margin
 
     def sample_gains(self, rng: np.random.Generator, shape: int | tuple[int, ...]) -> np.ndarray:
-        """The gains of independent users placed at random on the scenario's roads."""
-        gain = self.path_gain(np.hypot(*place_on_road(self.scenario, rng, shape)))
+        """The gains of independent users placed at random, as the scenario places them."""
+        gain = self.path_gain(np.hypot(*place_users(self.scenario, rng, shape)))
         if self.shadowing_db:
             gain *= 10 ** (rng.normal(0, self.shadowing_db, shape) / 10)
         return gain

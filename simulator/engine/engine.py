@@ -8,23 +8,22 @@ import numpy as np
 
 from urllcsim.scenarios import InputError, Scenario
 from urllcsim.scenarios.movement import peak_users
-from urllcsim.scenarios.schema import MAX_QUEUE_ROWS, MAX_USERS
+from urllcsim.scenarios.schema import MAX_USERS
 
-from ..channel import fading_model
-from ..link import link_model
 from ..link.rate import q_inverse
 from ..mac.answers import Allocation
 from ..mac.grants import GRANT, coding_of, grant_answer
-from ..mac.queues import BATCH, QUEUE
+from ..mac.queues import QUEUE
+from ..mac.radio import Arrays, Tile
 from ..numerics.compiling import call
 from ..numerics.cores import side_by_side
 from ..numerics.draws import user_key
+from ..radio import air_interface
 from ..recording.recorder import Recorder
 from ..recording.tallies import TALLY, Log
-from ..traffic import traffic_model
 from .group import Group
 from .state import LINK, PLACE, USER, State
-from .step import Arrays, GrantStage, Tile, run_frames, run_users
+from .step import GrantStage, run_frames, run_users
 
 TILE_CELLS = 32_768
 """The user-frames that are drawn at a time."""
@@ -35,8 +34,9 @@ _TILES_WORTH_A_THREAD = 2
 class Engine:
     """Knows no allocator and no clock: it is told who is there, and given numbers to serve with.
 
-    `block_errors` is each class's target BLER. Unless it
-    `draws_arrivals`, packets come as `state["arrived"]` says, and frames are served one by one.
+    `block_errors` is each class's target BLER, or 0 to leave it to the link. Grants are
+    `reserved` if they are semi-persistent. Unless it `draws_arrivals`, packets come
+    as `state["arrived"]` says, and frames are served one by one.
     """
 
     def __init__(
@@ -45,29 +45,30 @@ class Engine:
         seed: int,
         block_errors: Sequence[float],
         *,
+        reserved: bool = False,
         threads: int = 1,
         tile_cells: int = TILE_CELLS,
         draws_arrivals: bool = True,
     ) -> None:
         self.scenario, self.seed = scenario, seed
+        self.air = air = air_interface(scenario, reserved)
+        self.traffic, self.fading, self.radio = air.traffic, air.fading, air.radio
+        self.link, self.queue_rows = air.radio.link, air.queue_rows
         self.threads, self.tile_cells = threads, tile_cells
-        self.traffic = [traffic_model(own) for own in scenario.by_class().values()]
-        self.fading, self.link = fading_model(scenario), link_model(scenario)
         self._draws_arrivals, self._band_hz = draws_arrivals, scenario.cell.band_hz
         self.sizes_bits = np.concatenate([model.sizes_bits for model in self.traffic])
         self.coding = np.array([(error, q_inverse(error)) for error in block_errors])
         self._coding_is_default = True
-        self.queue_rows = max(model.most_batches for model in self.traffic)
 
         self.state = state = State()
-        records: Any = USER, LINK, QUEUE, (BATCH, (self.queue_rows,)), GRANT, TALLY
-        for name, dtype in zip(Arrays._fields, records, strict=True):
+        records: Any = USER, LINK, QUEUE, (air.batch, (self.queue_rows,)), GRANT, TALLY
+        for name, dtype in zip(Arrays._fields, records, strict=False):
             state.declare(name, dtype)
         for name, dtype in ("places", PLACE), ("speeds", float), ("arrived", np.int32):
             state.declare(name, dtype)
         self._model_state = [
             [state.declare(f"model {m}, array {n}", dtype) for n, dtype in enumerate(model.state)]
-            for m, model in enumerate([*self.traffic, self.fading])
+            for m, model in enumerate([*self.traffic, self.fading, air])
         ]
         self.peak_users = peak_users(scenario)
         self.recorder = Recorder(scenario, state, self.peak_users, threads)
@@ -87,7 +88,7 @@ class Engine:
     def present(self) -> Group:
         """All users in the cell."""
         if self._present is None:
-            self._present = Group(self.state, range(len(self.state)), self._model_state)
+            self._present = Group(self.state, range(len(self.state)), self._model_state, self.air)
         return self._present
 
     def row_of(self, user_id: int) -> int | None:
@@ -99,7 +100,7 @@ class Engine:
         """Add a row and return the user's id. Its `number` and the seed fix all of its draws."""
         state = self.state
         # Twice the scenario's limits, which are for the mean where users drive through.
-        most = min(2 * MAX_USERS, 2 * MAX_QUEUE_ROWS // self.queue_rows, self.fading.max_users)
+        most = min(2 * MAX_USERS, 2 * self.air.max_users, self.fading.max_users)
         if len(state) >= most:
             raise InputError(
                 f"The cell holds at most {most:,} users with this deadline, traffic and fading"
@@ -108,6 +109,7 @@ class Engine:
         state["users"][row] = self._next_id, key, user_class
         state["grants"][row] = (0, 0, *self.coding[user_class], 0)
         state["queues"][row] = self.empty_queue(user_class, key, frame)
+        self.air.join(self.air.arrays([state[n] for n in self._model_state[-1]]), row, user_class)
         self._present, self._next_id = None, self._next_id + 1
         return self._next_id - 1
 
@@ -170,7 +172,7 @@ class Engine:
         present, users = self.present, len(self.state)
         self.set_block_errors(None)
         self._coding_is_default = False  # a policy may choose its own
-        given = present.arrays, self.link, self.recorder.log(0, users)
+        given = present.arrays, self.radio, self.recorder.log(0, users)
         rows = np.empty(users + 1, np.uint64)
         for stretch in pieces(frames, self.tile_cells // users):
             tile = self.draw(present, stretch)
@@ -187,9 +189,10 @@ class Engine:
                 model.draw(users, first, arrivals)
         else:
             arrivals, group.arrived[:] = group.arrived.reshape(shape).copy(), 0
-        fading = np.empty(shape)
+        fading = np.empty((shape[0] * self.air.subbands, shape[1]))
         self.fading.draw(group.of_model[-1], first, fading)
-        return Tile(first, arrivals, fading, self.sizes_bits)
+        own = self.air.draws(group.of_model, group.radio_state, first, fading)
+        return Tile(first, arrivals, fading, self.sizes_bits, own)
 
     def _serve_rows(self, thread: int, rows: range, frames: range) -> None:
         log = self.recorder.log(thread, len(rows))
@@ -201,8 +204,8 @@ class Engine:
         tile, room = self.draw(group, frames), self.queue_rows + len(frames)
         if len(self.sizes_bits):  # each packet may be a batch of its own
             room += tile.arrivals.sum(axis=1).max()
-        working_space = np.empty(room, BATCH), np.empty(len(frames))
-        call(run_users, group.arrays, self.link, log, tile, *working_space)
+        working_space = np.empty(room, self.air.batch), np.empty(len(frames))
+        call(run_users, group.arrays, self.radio, log, tile, *working_space)
 
 
 def pieces(whole: range, length: int) -> Iterator[range]:

@@ -51,11 +51,13 @@ class OpenTile:
     def _make_views(self, t: int) -> None:
         engine, present = self._engine, self._engine.present
         log = engine.recorder.log(0, len(self._gain))
-        given = present.arrays, engine.link, log, self._tile
+        given = present.arrays, engine.radio, log, self._tile
         stage = _new_answer((np.empty(0), np.empty(0), *self._rest_of_answer))
         self._step = partial(entry_point(run_frames, *given, stage, self._rows, 0, 0), *given)
-        shown = [array[t:] for array in (self._tile.fading.T.copy(), *self._rest_of_answer[:2])]
-        for array in self._gain, *shown:
+        queues = [array[t:] for array in self._rest_of_answer[:2]]
+        for array in self._gain, *queues:
             array.flags.writeable = False
         same = repeat(present.user_id), repeat(self._gain)
-        self._later = map(_new_frame, zip(self._frames[t:], *same, *shown, strict=False))
+        fading, *rest = engine.air.shown(present.arrays, self._tile, t)
+        fields = self._frames[t:], *same, fading, *queues, *rest
+        self._later = map(_new_frame, zip(*fields, strict=False))

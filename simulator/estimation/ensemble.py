@@ -83,7 +83,7 @@ class Ensemble:
 
     def _advance(self, start: int, stop: int, parts: int, paths: range | None = None) -> None:
         paths = range(len(self.state.paths)) if paths is None else paths
-        given = self.state, self.stretch, self.window.timeline.engine.link, self.granting
+        given = self.state, self.stretch, self.window.timeline.engine.radio, self.granting
         if not call(advance, *given, start, stop, paths.start, paths.stop, parts):
             raise InputError("its priority raised an error or gave NaN")
 

@@ -5,11 +5,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..engine.step import Arrays, Tile, open_frame, serve_frame
-from ..link import LinkModel
+from ..engine.step import open_frame, serve_frame
 from ..mac.grants import PythonAnswer
 from ..mac.policy import Policy
 from ..mac.queues import Record, backlog_bits, frames_left
+from ..mac.radio import Arrays, Radio, Tile
 from ..mac.sharing import SharedBand
 from ..numerics.compiling import inlined, lean_kernel, with_methods
 from ..numerics.draws import stream, uniform
@@ -84,7 +84,14 @@ class WeightedLog(NamedTuple):
         return damaged + (1 - damaged) * block_error
 
     def settle(
-        self, user: Record, tally: Record, entered: int, frame: int, late: bool, damaged: float
+        self,
+        user: Record,
+        tally: Record,
+        entered: int,
+        frame: int,
+        latency_bin: int,
+        late: bool,
+        damaged: float,
     ) -> None:
         if late:
             tally.late += self.weight
@@ -92,7 +99,7 @@ class WeightedLog(NamedTuple):
         else:
             tally.corrupted += self.weight * damaged
             tally.delivered += self.weight * (1 - damaged)
-            self.latency[user.user_class, frame - entered] += self.weight * (1 - damaged)
+            self.latency[user.user_class, latency_bin] += self.weight * (1 - damaged)
 
 
 @with_methods
@@ -133,7 +140,7 @@ class Answers(NamedTuple):
 def advance(
     state: Paths,
     stretch: Stretch,
-    link: LinkModel,
+    radio: Radio,
     granting: Any,
     start: int,
     stop: int,
@@ -149,19 +156,21 @@ def advance(
             _begin_frame(state, stretch, t, key)
         for p in range(first_path, min(stop_path, 1 if t < stretch.split_from else len(paths))):
             path, queues, batches = paths[p], state.queues[p], state.batches[p]
-            arrays = Arrays(state.users, state.links, queues, batches, state.grants, state.tallies)
+            arrays = Arrays(
+                state.users, state.links, queues, batches, state.grants, state.tallies, None
+            )
             tile = Tile(
-                stretch.first_frame + t, state.arrivals, state.fading[p], stretch.sizes_bits
+                stretch.first_frame + t, state.arrivals, state.fading[p], stretch.sizes_bits, None
             )
             stage = granting.stage(span, p, state.reports[p], state.grants)
             if parts & OPEN:
                 own = stretch.present[span], path, queues, state.is_on[p], stream(key, p)
                 draw_frame(stretch.randomness, t, *own, tile.arrivals[:, 0], tile.fading[:, 0])
-                open_frame(arrays, tile, stage, state.rows[p], 0)
+                open_frame(arrays, radio, tile, stage, state.rows[p], 0)
             if parts & SERVE:
                 weight, sums.late, sums.late_row = path.weight * (t >= stretch.tally_from), 0.0, -1
                 log = WeightedLog(weight, state.latency, state.sums)
-                if serve_frame(arrays, link, log, tile, stage, state.rows[p], 0)[0] < 0:
+                if serve_frame(arrays, radio, log, tile, stage, state.rows[p], 0)[0] < 0:
                     return False
                 if sums.late:
                     sums.late_chance += _FORGETTING * path.weight

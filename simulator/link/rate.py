@@ -14,7 +14,7 @@ LN2 = math.log(2)
 
 def q_inverse(block_error: float) -> float:
     """The inverse of the Gaussian tail function."""
-    return -NormalDist().inv_cdf(block_error)
+    return -NormalDist().inv_cdf(block_error) if block_error else math.inf
 
 
 @portable

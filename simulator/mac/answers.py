@@ -1,5 +1,6 @@
 """What an allocator is shown, what it answers, and the one place where an answer is checked."""
 
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -32,9 +33,14 @@ class Frame(NamedTuple):
     user_id: np.ndarray
     gain: np.ndarray
     fading: np.ndarray
+    """On the NR link, the mean of the subbands in each user's latest CSI report."""
     backlog_bits: np.ndarray
     frames_left: np.ndarray
     """Service frames left to the oldest packet, this one included; 0 for an empty queue."""
+    csi: np.ndarray | None = None
+    """NR: a record of what the station knows of each busy user, for `Link.bandwidth_for_bits`."""
+    free_hz: float = math.inf
+    """NR: the band that retransmissions leave, which is none in an uplink TTI."""
 
 
 def ask(allocate: Callable[[Any], Any], shown: Any, users: int, who: str, frame: int) -> Allocation:

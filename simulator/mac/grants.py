@@ -1,6 +1,6 @@
 """Grants: the bandwidth and power that each user holds, and how an answer becomes them."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,6 +9,7 @@ from ..link.budget import mean_sinr, rounded_down, rounded_up
 from ..numerics.compiling import inlined, lean_kernel, with_methods
 from .answers import TOLERANCE, breaks_a_rule
 from .queues import Record
+from .radio import Arrays, Radio, Taken, Tile
 
 GRANT = np.dtype(
     [
@@ -36,22 +37,6 @@ def coding_of(block_error: np.ndarray | float) -> np.ndarray:
 @inlined
 def sinr_of(link: LinkModel, grant: Record, gain: float) -> float:
     return mean_sinr(gain, grant.bandwidth_hz, grant.power_w, link.noise_w_per_hz)
-
-
-@inlined
-def choose_blocks(
-    link: LinkModel, grant: Record, gain: float, fading: np.ndarray, blocks: np.ndarray
-) -> None:
-    """The bits that a user is sent under its grant, in frames with this fading."""
-    sinr, bandwidth_hz, q_inv = sinr_of(link, grant, gain), grant.bandwidth_hz, grant.q_inv
-    for t in range(len(blocks)):
-        blocks[t] = link.block_bits(bandwidth_hz, link.expected_nats(sinr, fading[t]), q_inv)
-
-
-@inlined
-def choose_block(link: LinkModel, grant: Record, gain: float, fading: float) -> float:
-    nats = link.expected_nats(sinr_of(link, grant, gain), fading)
-    return link.block_bits(grant.bandwidth_hz, nats, grant.q_inv)
 
 
 @lean_kernel
@@ -100,13 +85,32 @@ class PythonAnswer(NamedTuple):
     def observe(self, row: int, t: int, frame: int, fading: float, bits: float, left: int) -> None:
         self.backlog_bits[t, row], self.frames_left[t, row] = bits, left
 
-    def grant(self, link: LinkModel, arrays: Any, fading: Any, rows: Any, busy: int) -> Granted:
+    def grant(
+        self, radio: Radio, arrays: Arrays, tile: Tile, t: int, rows: np.ndarray, taken: Taken
+    ) -> Granted:
         if breaks_a_rule(self.bandwidth_hz, self.power_w, self.max_power_w):
             return -1, False
-        grants, links, block_hz = arrays.grants, arrays.links, link.resource_block_hz
-        scaled = grant_answer(grants, self.bandwidth_hz, self.power_w, block_hz, self.band_hz)[1]
-        for row in rows[:busy]:
-            grants[row].block_bits = choose_block(link, grants[row], links[row].gain, fading[row])
+        grants, free_hz = arrays.grants, free_band_hz(self.band_hz, taken)
+        block_hz = radio.link.resource_block_hz
+        scaled = grant_answer(grants, self.bandwidth_hz, self.power_w, block_hz, free_hz)[1]
+        if taken.power_w:
+            _scale_power(grants, max(self.max_power_w - taken.power_w, 0.0))
+        radio.fill_grants(arrays, tile, t, rows[: rows[-1]], free_hz)
         for n in range(len(grants)):  # an idle user holds its grant too
             rows[n] = n
-        return len(grants), scaled
+        return len(grants), scaled and free_hz > 0
+
+
+@inlined
+def free_band_hz(band_hz: float, taken: Taken) -> float:
+    return 0.0 if taken.is_all else max(band_hz - taken.bandwidth_hz, 0.0)
+
+
+@inlined
+def _scale_power(grants: np.ndarray, most_w: float) -> None:
+    total_w = 0.0
+    for grant in grants:
+        total_w += grant.power_w
+    if total_w > most_w * (1 + TOLERANCE):
+        for grant in grants:
+            grant.power_w *= most_w / total_w

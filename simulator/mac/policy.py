@@ -22,17 +22,25 @@ class Queue(NamedTuple):
     """The last frame in which it was sent a block; -1 if never."""
     gain: float
     fading: float
+    """In this frame; on the NR link, the mean of the subbands in its latest CSI report."""
     nats: float
-    """ln(1 + SINR) in this frame, to which its rate a hertz is proportional."""
+    """ln(1 + SINR) at that fading, to which its rate a hertz is proportional."""
     backlog_bits: float
     average_bits: float
     """Bits sent a frame, averaged over about the last 100 frames."""
+    acks: int = 0
+    """NR: first transmissions that it has acknowledged since the last frame in which it waited."""
+    nacks: int = 0
+    """NR: those that it has reported as failed."""
+    target_bler: float = 0.0
+    """What the scheduler's `target_bler` last gave for it."""
 
 
-_SHOWN = [(name, np.dtype(kind)) for name, kind in Queue.__annotations__.items()]
+_SHOWN = [(name, np.dtype(kind)) for name, kind in list(Queue.__annotations__.items())[:-1]]
 REPORT = np.dtype(
     [
         *_SHOWN,
+        ("sinr", "f8"),  # before fading
         ("q_inv", "f8"),  # Qinv of its class's target BLER
         ("priority", "f8"),
         ("block_q_inv", "f8"),  # Qinv of `block_error`

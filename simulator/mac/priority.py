@@ -1,4 +1,4 @@
-"""From a scheduler's `priority`, a small Python function of one queue, to a compiled policy."""
+"""From a scheduler's `priority` and `target_bler`, functions of one queue, to a compiled policy."""
 
 import dis
 import functools
@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from types import CodeType, FunctionType
-from typing import Any
+from typing import Any, NamedTuple
 
 import numba
 import numpy as np
@@ -21,12 +21,18 @@ from .policy import CALLBACK, REPORT, Policy, Queue
 Constants = tuple[tuple[str, bytes], ...]
 
 
+class _Method(NamedTuple):
+    function: FunctionType
+    takes_self: bool
+
+
 def compile_priority(scheduler: Any) -> Policy:
     """The policy of this scheduler, with the present values of the attributes that it reads."""
-    function, takes_self = _function_of(scheduler), inspect.ismethod(scheduler.priority)
-    if any(step.opname == "STORE_ATTR" for step in dis.get_instructions(function)):
-        raise InputError(f"{function.__qualname__} may read but not change the queue and self")
-    names = _names(function.__code__) if takes_self else []
+    names = []
+    for function, takes_self in _methods_of(scheduler):
+        if any(step.opname == "STORE_ATTR" for step in dis.get_instructions(function)):
+            raise InputError(f"{function.__qualname__} may read but not change the queue and self")
+        names += _names(function.__code__) * takes_self
     values = dict(_plain({name: getattr(scheduler, name, None) for name in names}))
     # A compiled power of whole numbers overflows or rounds to 0, so 30 is taken for 30.0 if it can.
     reals = {name: value.astype(float) for name, value in values.items() if value.dtype.kind == "i"}
@@ -39,14 +45,17 @@ def compile_priority(scheduler: Any) -> Policy:
 def _policy(scheduler: Any, values: dict[str, np.ndarray]) -> Policy:
     layout = np.dtype([(name, value.dtype, value.shape) for name, value in values.items()], True)
     parameters = np.frombuffer(np.array(tuple(values.values()), layout).tobytes(), np.uint8)
-    takes_self = inspect.ismethod(scheduler.priority)
-    callback = _compile(_function_of(scheduler), layout, takes_self, constants_of(scheduler))
-    return Policy(callback.address, parameters.copy())
+    methods = _methods_of(scheduler)
+    callback = _compile(methods, layout, constants_of(scheduler))
+    return Policy(callback.address, parameters.copy(), chooses_blocks=len(methods) > 1)
 
 
 def constants_of(scheduler: Any) -> Constants:
-    """The values from outside that `priority` reads, which Numba freezes as it compiles."""
-    function = _function_of(scheduler)
+    """The values from outside that its methods read, which Numba freezes as it compiles."""
+    return sum((_constants(method.function) for method in _methods_of(scheduler)), ())
+
+
+def _constants(function: FunctionType) -> Constants:
     names, cells = _names(function.__code__), function.__closure__ or ()
     values = {name: function.__globals__.get(name) for name in names}
     for module in filter(inspect.ismodule, list(values.values())):
@@ -55,13 +64,18 @@ def constants_of(scheduler: Any) -> Constants:
     return tuple((name, value.tobytes()) for name, value in _plain(values))
 
 
-def _function_of(scheduler: Any) -> FunctionType:
-    function = getattr(scheduler.priority, "__func__", scheduler.priority)
+def _methods_of(scheduler: Any) -> tuple[_Method, ...]:
+    names = ["priority"] + ["target_bler"] * callable(scheduler.target_bler)
+    return tuple(_method(name, getattr(scheduler, name)) for name in names)
+
+
+def _method(name: str, bound: Any) -> _Method:
+    function = getattr(bound, "__func__", bound)
     function = getattr(function, "py_func", function)
     with suppress(TypeError):
-        if inspect.isfunction(function) and inspect.signature(scheduler.priority).bind("queue"):
-            return function
-    raise InputError("A scheduler's priority must be a method that takes one queue")
+        if inspect.isfunction(function) and inspect.signature(bound).bind("queue"):
+            return _Method(function, inspect.ismethod(bound))
+    raise InputError(f"A scheduler's {name} must be a method that takes one queue")
 
 
 def _names(code: CodeType) -> list[str]:
@@ -79,8 +93,7 @@ def _plain(values: dict[str, Any]) -> Iterator[tuple[str, np.ndarray]]:
                 yield from [(name, array)] * (array.dtype.kind in "biuf" or isinstance(value, str))
 
 
-@functools.cache  # never emptied, since policies hold only the callback's address
-def _compile(function: FunctionType, layout: np.dtype, takes_self: bool, _: Constants) -> Any:
+def _jitable(function: FunctionType) -> Any:
     if not function.__module__.startswith("urllcsim."):
         # Numba knows a function by its identity, and would keep the constants that it first met.
         function = FunctionType(
@@ -90,7 +103,15 @@ def _compile(function: FunctionType, layout: np.dtype, takes_self: bool, _: Cons
             function.__defaults__,
             function.__closure__,
         )
-    priority = numba.extending.register_jitable(boundscheck=True, error_model="numpy")(function)
+    return numba.extending.register_jitable(boundscheck=True, error_model="numpy")(function)
+
+
+@functools.cache  # never emptied, since policies hold only the callback's address
+def _compile(methods: tuple[_Method, ...], layout: np.dtype, _: Constants) -> Any:
+    functions, sets_target = [method.function for method in methods], len(methods) > 1
+    priority, takes_self = _jitable(functions[0]), methods[0].takes_self
+    target = _jitable(functions[1]) if sets_target else priority
+    target_takes_self = methods[-1].takes_self
 
     def rank(parameters_at: Any, reports_at: Any, users: int, busy_at: Any, count: int) -> int:
         reports, sound = numba.carray(reports_at, users, REPORT), True
@@ -108,21 +129,30 @@ def _compile(function: FunctionType, layout: np.dtype, takes_self: bool, _: Cons
                     own.nats,
                     own.backlog_bits,
                     own.average_bits,
+                    own.acks,
+                    own.nacks,
+                    own.block_error,
                 )
                 if takes_self:
                     own.priority = priority(numba.carray(parameters_at, 1, layout)[0], queue)
                 else:
                     own.priority = priority(queue)
+                if sets_target:
+                    if target_takes_self:
+                        own.block_error = target(numba.carray(parameters_at, 1, layout)[0], queue)
+                    else:
+                        own.block_error = target(queue)
                 sound &= not math.isnan(own.priority)
         except Exception:  # left to escape a callback, it would print a traceback
             sound = False
         return sound
 
     try:
-        return compile_callback(rank, CALLBACK, calls=function)
+        return compile_callback(rank, CALLBACK, *functions)
     except (numba.core.errors.NumbaError, KeyError) as error:
+        names = " or ".join(function.__qualname__ for function in functions)
         raise InputError(
-            f"Numba cannot compile {function.__qualname__}, which may use arithmetic, math, "
+            f"Numba cannot compile {names}, which may use arithmetic, math, "
             f"numbers and arrays of self, and the queue's {', '.join(Queue._fields)}: "
             f"{_cause(error)}"
         ) from error

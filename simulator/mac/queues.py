@@ -21,6 +21,7 @@ QUEUE = np.dtype(
         ("head_left_bits", "f8"),  # to send of the oldest packet; 0 until some of it has been
         ("head_damaged", "f8"),  # the chance, in a run 0 or 1, that a block with some of it failed
         ("injected", "i8"),  # packets that enter with the next frame, besides its traffic
+        ("in_flight", "i8"),  # packets that have left it whole, and wait for a retransmission
         ("service_frames", "i8"),
         ("errors_per_block", "i8"),
         ("packet_bits", "i8"),
@@ -49,8 +50,7 @@ def arrive(
         for t in range(len(arrivals)):
             frame = first_frame + t
             for behind in range(arrivals[t] + injected - 1, injected - 1, -1):
-                own_bits, following = sizes_bits[queue.next_size], queue.next_size + 1
-                queue.next_size = following if following < queue.sizes_stop else queue.sizes_start
+                own_bits = next_size_bits(queue, sizes_bits)
                 _fill(batches[end], frame, behind, 1, own_bits)
                 end, total_bits = end + np.uint64(1), total_bits + own_bits
             if injected:
@@ -75,6 +75,13 @@ def arrive(
 
 
 @inlined
+def next_size_bits(queue: Record, sizes_bits: np.ndarray) -> int:
+    bits, following = sizes_bits[queue.next_size], queue.next_size + 1
+    queue.next_size = following if following < queue.sizes_stop else queue.sizes_start
+    return bits
+
+
+@inlined
 def _fill(batch: Record, frame: int, packets_behind: int, packets: int, bits: int) -> None:
     batch.entered_frame, batch.number = frame, frame * MAX_BATCH + packets_behind
     batch.packets, batch.bits = packets, bits
@@ -94,4 +101,4 @@ def frames_left(queue: Record, batches: np.ndarray, frame: int) -> int:
 
 def packets_queued(queues: np.ndarray, batches: np.ndarray) -> np.ndarray:
     in_use = np.arange(batches.shape[1]) < queues["batches"][:, None]
-    return batches["packets"].sum(axis=1, where=in_use)
+    return batches["packets"].sum(axis=1, where=in_use) + queues["in_flight"]

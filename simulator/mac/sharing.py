@@ -8,15 +8,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..link import LinkModel
-from ..link.budget import mean_sinr, rounded_up
+from ..link.budget import mean_sinr
 from ..link.rate import q_inverse
 from ..numerics.compiling import inlined, lean_kernel, with_methods
 from .answers import LEAST_BLOCK_ERROR
-from .grants import Granted
+from .grants import Granted, free_band_hz
 from .policy import REPORT, Policy, call_policy
+from .radio import Arrays, Radio, Taken, Tile
 
 _AVERAGE_FRAMES = 100
+_FIRST_TARGET = 1e-3  # of a policy that chooses its own, where the link would choose by itself
 _VAST_HZ = 1e300  # stands in for the infinite need of a user with no signal
 
 # Kernels cannot call `q_inverse`, but it is smooth in ln(-ln error): this fits it to 1e-11.
@@ -35,7 +36,7 @@ def new_reports(user_id: np.ndarray, user_class: np.ndarray, q_inv: np.ndarray) 
     reports = np.zeros(len(user_id), REPORT)
     reports["user_id"], reports["user_class"] = user_id, user_class
     reports["q_inv"], reports["last_served"] = q_inv[user_class], -1
-    block_error = np.array([math.erfc(each / math.sqrt(2)) / 2 for each in q_inv])
+    block_error = np.array([math.erfc(each / math.sqrt(2)) / 2 or _FIRST_TARGET for each in q_inv])
     reports["block_error"], reports["block_q_inv"] = block_error[user_class], q_inv[user_class]
     return reports
 
@@ -56,8 +57,11 @@ class SharedBand(NamedTuple):
         report.frame, report.fading = frame, fading
         report.backlog_bits, report.frames_left = bits, left
 
-    def grant(self, link: LinkModel, arrays: Any, fading: Any, rows: Any, busy: int) -> Granted:
-        granted, power_w_per_hz = share_band(self, link, rows[:busy]), self.power_w / self.band_hz
+    def grant(
+        self, radio: Radio, arrays: Arrays, tile: Tile, t: int, rows: np.ndarray, taken: Taken
+    ) -> Granted:
+        free_hz, power_w_per_hz = free_band_hz(self.band_hz, taken), self.power_w / self.band_hz
+        granted = share_band(self, radio, arrays.radio, rows[: rows[-1]], free_hz)
         for n in range(granted):
             grant, report = arrays.grants[rows[n]], self.reports[rows[n]]
             grant.bandwidth_hz, grant.block_bits = report.granted_hz, report.granted_bits
@@ -68,47 +72,49 @@ class SharedBand(NamedTuple):
 
 
 @lean_kernel
-def share_band(band: SharedBand, link: LinkModel, busy: np.ndarray) -> int:
-    """Share the band among the rows in `busy`, and move those who get any to its front.
+def share_band(band: SharedBand, radio: Radio, own: Any, busy: np.ndarray, free_hz: float) -> int:
+    """Share `free_hz` among the rows in `busy`, and move those who get any to its front.
 
-    Returns how many they are, or -1 if the policy failed.
+    Returns how many they are, or -1 if the policy failed. `own` is the radio's state.
     """
     reports = band.reports
     # In short loops, so that the processor overlaps one user's division with the next's.
     for row in busy:
-        sinr = mean_sinr(reports[row].gain, band.band_hz, band.power_w, link.noise_w_per_hz)
-        reports[row].nats = link.expected_nats(sinr, reports[row].fading)
-    if band.policy.chooses_blocks and len(busy) and not _choose_blocks(band, link, busy):
+        report = reports[row]
+        report.sinr = mean_sinr(report.gain, band.band_hz, band.power_w, radio.link.noise_w_per_hz)
+        report.nats = radio.expected_nats(report.sinr, report.fading)
+        radio.acknowledge(own, row, report)
+    if band.policy.chooses_blocks and len(busy) and not _choose_blocks(band, radio, own, busy):
         return -1
     wanted_hz, granted = 0.0, len(busy)
     for row in busy:
         report = reports[row]
         bits = report.backlog_bits - report.held_bits
-        own_hz = link.bandwidth_for(bits, report.nats, report.block_q_inv) if bits > 0 else 0.0
-        report.granted_hz = rounded_up(own_hz, link.resource_block_hz)
+        own_hz = radio.need_hz(own, row, report, bits, report.block_q_inv) if bits > 0 else 0.0
+        report.granted_hz = radio.whole_blocks_hz(own_hz)
         wanted_hz += report.granted_hz
 
-    if wanted_hz > band.band_hz:  # otherwise the order makes no difference
+    if wanted_hz > free_hz:  # otherwise the order makes no difference
         if not (band.policy.chooses_blocks or call_policy(band.policy, reports, busy)):
             return -1
-        granted = _cut_to_band(reports, busy, band.band_hz)
+        granted = _cut_to_band(reports, busy, free_hz)
 
     for row in range(len(reports)):
         reports[row].average_bits *= 1 - 1 / _AVERAGE_FRAMES
     for row in busy[:granted]:
         report = reports[row]
-        report.granted_bits = link.block_bits(report.granted_hz, report.nats, report.block_q_inv)
+        report.granted_bits = radio.fill_share(own, row, report)
         report.average_bits += min(report.granted_bits, report.backlog_bits) * (1 / _AVERAGE_FRAMES)
         report.last_served = report.frame if report.granted_bits > 0 else report.last_served
     return granted
 
 
 @inlined
-def _choose_blocks(band: SharedBand, link: LinkModel, busy: np.ndarray) -> bool:
+def _choose_blocks(band: SharedBand, radio: Radio, own: Any, busy: np.ndarray) -> bool:
     """Ask a policy that `chooses_blocks`. False if it failed, or chose what cannot be sent."""
     for row in busy:
         report = band.reports[row]
-        need_hz = link.bandwidth_for(report.backlog_bits, report.nats, report.q_inv)
+        need_hz = radio.need_hz(own, row, report, report.backlog_bits, report.q_inv)
         report.need = min(need_hz, _VAST_HZ) / band.band_hz
     sound = call_policy(band.policy, band.reports, busy) != 0
     for row in busy:

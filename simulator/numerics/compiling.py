@@ -17,7 +17,7 @@ from urllcsim.base.source import source_digest
 Function = TypeVar("Function", bound=Callable[..., Any])
 Record = TypeVar("Record", bound=type)
 
-_INLINE = {"error_model": "numpy", "forceinline": True}
+_INLINE = {"error_model": "numpy", "forceinline": True, "no_cfunc_wrapper": True}
 _entry_points: dict[tuple[Any, ...], Callable[..., Any]] = {}
 
 
@@ -52,16 +52,16 @@ def call(compiled: Any, *arguments: Any) -> Any:
 
 
 def compile_callback(
-    function: Callable[..., Any], signature: Any, calls: Callable[..., Any]
+    function: Callable[..., Any], signature: Any, *calls: Callable[..., Any]
 ) -> Any:
-    """Compile a C callback around a function that it `calls`.
+    """Compile a C callback around the functions that it `calls`.
 
     Only our own are kept: what a user's function reads from other files cannot be watched.
     """
     options = {"error_model": "numpy"}
     callback = CFunc(function, (signature.args, signature.return_type), {}, options)
-    if calls.__module__.startswith("urllcsim."):
-        _attach_cache(callback, function, source_digest(function, calls))
+    if all(each.__module__.startswith("urllcsim.") for each in calls):
+        _attach_cache(callback, function, source_digest(function, *calls))
     callback.compile()
     return callback
 

@@ -12,6 +12,7 @@ from numba.extending import intrinsic
 from .compiling import inlined, kernel
 
 ARRIVALS, FADING, BLOCK_ERROR, PACKET_ERROR, SHADOWING, SOURCE = range(6)
+INSTANT, FIRST_PRB, SUBBAND = range(6, 9)
 
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 

@@ -33,6 +33,8 @@ class Replica(NamedTuple):
     """The likelihood ratio, where rare values were made more likely."""
     shift_frames: int = 0
     """How much later in their own traffic the users were taken."""
+    waits: np.ndarray | None = None
+    """Of traffic that `has_instants`, as `draw_waits` gives them."""
 
 
 class Model(Constant, ABC):

@@ -38,8 +38,8 @@ class Recorder:
         """Of each of the `MEASURED` tallies, whether it holds, or for which classes."""
         state.declare("batch_tallies", BATCH_TALLY)
         classes = scenario.by_class().values()
-        frames = max(own.service_frames for own in classes)
-        self._latency = [np.zeros((len(classes), frames), np.int64) for _ in range(threads)]
+        bins = max(map(scenario.latency_bins_of, classes))
+        self._latency = [np.zeros((len(classes), bins), np.int64) for _ in range(threads)]
         self._totals = [np.zeros(1, TOTALS) for _ in range(threads)]
         self._logs: dict[int, Log] = {}
         affordable = _MAX_LOGGED_LOSSES // max(1, peak_users)

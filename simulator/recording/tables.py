@@ -1,6 +1,7 @@
 """The recorder's arrays as the tables of a `Run`."""
 
 from collections.abc import Iterator
+from itertools import repeat
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -70,16 +71,24 @@ def by_batch(
 
 
 def latency(scenario: Scenario, delivered: np.ndarray) -> "DataFrame":
-    """From arrival to decoded, in whole frames: the wait, the frames in the queue, the decoding."""
-    rows = []
+    """From arrival to decoded: the wait, the frames in the queue, the processing.
+
+    A packet counts at the end of its bin. On the ideal link the bins are whole frames.
+    """
+    rows: list[tuple[Any, ...]] = []
     for (name, own), packets in zip(scenario.by_class().items(), delivered, strict=True):
-        least = own.wait_frames + 1 + own.frame.count(own.qos.decoding_ms / 1e3)
-        rows += [
-            (name, least + n, (least + n) * own.frame.duration_ms, packets[n])
-            for n in range(own.service_frames)
-        ]
+        frames = _latency_frames(own, scenario.latency_steps, scenario.latency_bins_of(own))
+        whole = np.ceil(frames - 1e-9).astype(np.int64)
+        rows += zip(repeat(name), whole, frames * own.frame.duration_ms, packets, strict=False)
     names = "class", "latency_frames", "latency_ms", "packets"
     return _table(dict(zip(names, zip(*rows, strict=True), strict=True)))
+
+
+def _latency_frames(own: Scenario, steps: int, bins: int) -> np.ndarray:
+    if own.nr is None:
+        return own.wait_frames + 1 + own.frame.count(own.qos.decoding_ms / 1e3) + np.arange(bins)
+    ends = own.processing_frames + 1 + np.arange(bins) / steps
+    return ends.clip(max=own.qos.deadline_ms / own.frame.duration_ms)
 
 
 def losses(scenario: Scenario, logged: np.ndarray) -> "DataFrame":

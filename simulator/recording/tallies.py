@@ -23,7 +23,9 @@ MEASURED = (
 )
 """The sums that observers keep. They are NaN in a run where no observer finds them valid."""
 
-TALLIES = (*COUNTED, "bandwidth_hz_frames", "power_w_frames", "distance_m_frames", *MEASURED)
+_SUMMED = ("bandwidth_hz_frames", "power_w_frames", "distance_m_frames")
+_HARQ = ("blocks", "failed_blocks", "retransmissions")  # the second, at their first transmission
+TALLIES = (*COUNTED, *_SUMMED, *_HARQ, *MEASURED)
 TALLY = np.dtype([(name, "f8") for name in TALLIES])
 """Running sums, which add up over users and over time."""
 
@@ -44,9 +46,16 @@ class Outcomes(Protocol):
         """The chance that a packet is damaged, after one more block that may fail."""
 
     def settle(
-        self, user: Record, tally: Record, entered: int, frame: int, late: bool, damaged: float
+        self,
+        user: Record,
+        tally: Record,
+        entered: int,
+        frame: int,
+        latency_bin: int,
+        late: bool,
+        damaged: float,
     ) -> None:
-        """Add a packet that leaves its queue in this frame."""
+        """Add a packet whose fate is sealed in this frame."""
 
 
 @with_methods
@@ -54,7 +63,7 @@ class Log(NamedTuple):
     """The `Outcomes` of a run: a draw decides each block, and each packet counts once."""
 
     latency: np.ndarray
-    """Packets delivered, by class and by the frames since they entered."""
+    """Packets delivered, by class and by bin of latency."""
     losses: np.ndarray
     """`LOSS` records: of each user, the first `losses_per_user`."""
     totals: np.ndarray
@@ -64,11 +73,18 @@ class Log(NamedTuple):
         return 1.0 if block_fails(block_error, key, counter) else damaged
 
     def settle(
-        self, user: Record, tally: Record, entered: int, frame: int, late: bool, damaged: float
+        self,
+        user: Record,
+        tally: Record,
+        entered: int,
+        frame: int,
+        latency_bin: int,
+        late: bool,
+        damaged: float,
     ) -> None:
         if not (late or damaged):
             tally.delivered += 1
-            self.latency[np.uint64(user.user_class), np.uint64(frame - entered)] += 1
+            self.latency[np.uint64(user.user_class), np.uint64(latency_bin)] += 1
             return
         tally.late += late
         tally.corrupted += not late

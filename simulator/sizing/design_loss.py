@@ -32,6 +32,8 @@ def resolve_design_loss(traffic: ArrivalBound) -> float:
     scenario = traffic.scenario
     if scenario.qos.design_loss != "auto":
         return scenario.qos.design_loss
+    if scenario.nr:  # its links are sized by estimate, and the formula is only a place to start
+        return _SHARE_IF_FADES_LAST * scenario.qos.max_loss
 
     def build() -> dict[str, np.ndarray]:
         search = _from_chain if chain_fits_traffic(scenario) else _from_bound
@@ -52,7 +54,8 @@ def strongest_hz(scenario: Scenario) -> float:
 def sizing_key(scenario: Scenario) -> str:
     """A digest of the keys that the size of a link depends on."""
     tables = scenario.frame, scenario.traffic, scenario.qos
-    return digest(FadingLaw.of(scenario), tables, strongest_hz(scenario))
+    nr = [scenario.nr, scenario.subbands] if scenario.nr else []
+    return digest(FadingLaw.of(scenario), tables, strongest_hz(scenario), *nr)
 
 
 def _from_chain(scenario: Scenario, traffic: ArrivalBound) -> float:

@@ -2,6 +2,7 @@
 
 import copy
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -20,6 +21,9 @@ from ..theory.loss_table import chain_holds, loss_table
 from .design_loss import resolve_design_loss
 from .estimated_curve import extra_log_bandwidth
 from .exact_curve import exact_curve, formula_is_tight
+
+if TYPE_CHECKING:
+    from ..radio.nr_blocks import NrBlocks
 
 
 class Link(Constant):
@@ -40,6 +44,13 @@ class Link(Constant):
         self.packet_bits = self.arrivals.packet_bits
         """The mean, where packets differ in size."""
 
+    @property
+    def target_bler(self) -> float:
+        """What blocks are coded for unless an allocator says otherwise; 0 if NR is to choose."""
+        if (nr := self.scenario.nr) is None:
+            return self.block_error
+        return 0.0 if nr.target_bler == "auto" else nr.target_bler
+
     @cached_property
     def demand(self) -> Demand:
         """The QoS exponent `theta` and the `effective_bandwidth` at the design loss."""
@@ -48,7 +59,8 @@ class Link(Constant):
     @cached_property
     def is_sized_by_estimate(self) -> bool:
         scenario = self.scenario
-        return scenario.qos.design_loss == "auto" and not fading_model(scenario).is_memoryless
+        has_theory = scenario.nr is None and fading_model(scenario).is_memoryless
+        return scenario.qos.design_loss == "auto" and not has_theory
 
     @cached_property
     def formula_curve(self) -> Curve:
@@ -104,17 +116,37 @@ class Link(Constant):
         return mean_sinr(gain, bandwidth_hz, power_w, self.noise_w_per_hz)
 
     def bits(
-        self, gain: ArrayLike, fading: ArrayLike, bandwidth_hz: ArrayLike, power_w: ArrayLike
+        self,
+        gain: ArrayLike,
+        fading: ArrayLike,
+        bandwidth_hz: ArrayLike,
+        power_w: ArrayLike,
+        csi: np.ndarray | None = None,
     ) -> np.ndarray:
-        """The bits that one block carries."""
-        nats = np.log1p(self.snr(gain, bandwidth_hz, power_w) * fading)
+        """The bits that one block carries. On the NR link, give it the frame's `csi`."""
+        snr = self.snr(gain, bandwidth_hz, power_w)
+        if self._nr_blocks:
+            return self._nr_blocks.bits(snr, fading, bandwidth_hz, csi)
+        nats = np.log1p(snr * fading)
         return block_bits(np.multiply(self.data_s, bandwidth_hz), nats, self.q_inv)
 
     def bandwidth_for_bits(
-        self, bits: ArrayLike, gain: ArrayLike, fading: ArrayLike, power_w_per_hz: ArrayLike
+        self,
+        bits: ArrayLike,
+        gain: ArrayLike,
+        fading: ArrayLike,
+        power_w_per_hz: ArrayLike,
+        csi: np.ndarray | None = None,
     ) -> np.ndarray:
-        """The bandwidth at which one block carries all of `bits`, at this power a hertz."""
-        nats = np.log1p(self.snr(gain, 1.0, power_w_per_hz) * fading)
+        """The bandwidth at which one block carries all of `bits`, at this power a hertz.
+
+        On the NR link, give it the frame's `csi`. The answer then includes the block's control, and
+        is at most the carrier.
+        """
+        snr = self.snr(gain, 1.0, power_w_per_hz)
+        if self._nr_blocks:
+            return self._nr_blocks.bandwidth_for(bits, snr, fading, csi)
+        nats = np.log1p(snr * fading)
         with np.errstate(divide="ignore"):
             return np.where(bits, symbols_for_bits(bits, nats, self.q_inv) / self.data_s, 0.0)
 
@@ -128,8 +160,8 @@ class Link(Constant):
         """The stationary loss of a user who keeps this allocation."""
         if not chain_holds(self.scenario):
             raise InputError(
-                "The exact loss needs Poisson arrivals, independent fading and a queue "
-                "small enough to solve; count the losses in a run instead"
+                "The exact loss needs the ideal link, Poisson arrivals, independent fading and "
+                "a queue small enough to solve; count the losses in a run instead"
             )
         error = self.block_error if block_error is None else block_error
         links = np.broadcast_arrays(
@@ -149,6 +181,14 @@ class Link(Constant):
         """The paper's test (16a), at `qos.max_loss` whatever the design loss."""
         needed_hz = self.target_curve.bandwidth_at_snr(self.snr(gain, bandwidth_hz, power_w))
         return np.multiply(bandwidth_hz, 1 + TOLERANCE) >= needed_hz
+
+    @cached_property
+    def _nr_blocks(self) -> "NrBlocks | None":
+        if self.scenario.nr is None:
+            return None
+        from ..radio.nr_blocks import NrBlocks
+
+        return NrBlocks(self.scenario, self.packet_bits, q_inverse(self.target_bler))
 
     def _formula(self, design_loss: float) -> Curve:
         coding = q_inverse(design_loss / 2), self.packet_bits, self.data_s

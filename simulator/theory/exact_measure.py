@@ -7,10 +7,10 @@ import numpy as np
 
 from ..engine.engine import Engine
 from ..engine.observer import Observer
-from ..engine.step import Arrays
 from ..link import LinkModel
 from ..mac.answers import TOLERANCE
 from ..mac.grants import sinr_of
+from ..mac.radio import Arrays
 from ..numerics.compiling import call, kernel
 from ..recording.tallies import MEASURED
 from .curve import Curve, read_bandwidth

@@ -40,7 +40,8 @@ def chain_holds(scenario: Scenario) -> bool:
 def chain_fits_traffic(scenario: Scenario) -> bool:
     """Whether it would, were the fading independent."""
     return (
-        scenario.traffic.model == "poisson"
+        scenario.nr is None
+        and scenario.traffic.model == "poisson"
         and scenario.service_frames <= MAX_CHAIN_SERVICE_FRAMES
         and scenario.packets_per_frame * scenario.service_frames <= 500
     )

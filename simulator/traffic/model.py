@@ -6,7 +6,10 @@ import numpy as np
 
 from urllcsim.scenarios import Scenario
 
-from ..numerics.model import Model
+from ..numerics.compiling import inlined
+from ..numerics.model import Model, Users
+
+NO_WAITS = np.empty((0, 0, 2))
 
 
 class Source(NamedTuple):
@@ -25,6 +28,8 @@ class TrafficModel(Model):
     """Where the model is one, the estimated measure can draw its future afresh in any frame."""
     has_rare_stretches = False
     """Whether a few of its `replica`s may hold most of the losses, so that many are needed."""
+    has_instants = False
+    """Whether it has `draw_waits`. If not, a packet comes at any instant of its frame alike."""
     burst_frames = 1.0
     """About how long a user's traffic stays heavy once it is."""
     sizes_bits = np.empty(0, np.int64)
@@ -39,6 +44,23 @@ class TrafficModel(Model):
         self.most_batches = scenario.service_frames
         """That one queue can hold: one for each frame, and one for each packet of its own size."""
 
+    def draw_waits(self, users: Users, first_frame: int, out: np.ndarray) -> None:
+        """In frames with packets, the longest and shortest part of a frame that they waited.
+
+        `out` is by row, by frame and by these two. It may be asked for any frames.
+        """
+        raise NotImplementedError
+
     def size_cycle(self, key: int, first_frame: int) -> tuple[int, int, int]:
         """The start and stop of the `sizes_bits` that a user repeats, and where it begins."""
         return 0, 0, 0
+
+
+@inlined
+def add_packet(out: np.ndarray, waits: np.ndarray, row: int, t: int, wait_frames: float) -> None:
+    """Count a packet, and note its wait unless `waits` is `NO_WAITS`."""
+    if len(waits):
+        own, is_first = waits[row, t], out[row, t] == 0
+        own[0] = wait_frames if is_first else max(own[0], wait_frames)
+        own[1] = wait_frames if is_first else min(own[1], wait_frames)
+    out[row, t] += 1

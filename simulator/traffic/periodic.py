@@ -9,10 +9,12 @@ from urllcsim.scenarios import Scenario
 from ..numerics.compiling import kernel
 from ..numerics.draws import ARRIVALS, SOURCE, stream, uniform
 from ..numerics.model import Replica, Users, fresh_keys
-from .model import TrafficModel
+from .model import NO_WAITS, TrafficModel, add_packet
 
 
 class Periodic(TrafficModel):
+    has_instants = True
+
     def __init__(self, scenario: Scenario) -> None:
         super().__init__(scenario)
         self.period_frames = 1 / self.packets_per_frame
@@ -20,7 +22,11 @@ class Periodic(TrafficModel):
         self._law = self.period_frames, self.jitter_frames
 
     def draw(self, users: Users, first_frame: int, out: np.ndarray) -> None:
-        _draw_periodic(users.rows, users.keys, users.keys, first_frame, out, *self._law)
+        _draw_periodic(users.rows, users.keys, users.keys, first_frame, out, NO_WAITS, *self._law)
+
+    def draw_waits(self, users: Users, first_frame: int, out: np.ndarray) -> None:
+        packets = np.empty(out.shape[:2], self.dtype)
+        _draw_periodic(users.rows, users.keys, users.keys, first_frame, packets, out, *self._law)
 
     def replica(
         self,
@@ -32,8 +38,9 @@ class Periodic(TrafficModel):
     ) -> Replica:
         """The same phases, with other jitter."""
         rows, packets = np.arange(len(keys)), np.empty((len(keys), len(frames)), self.dtype)
-        _draw_periodic(rows, keys, fresh_keys(rng, len(keys)), frames.start, packets, *self._law)
-        return Replica(packets)
+        jitter_keys, waits = fresh_keys(rng, len(keys)), np.zeros((*packets.shape, 2))
+        _draw_periodic(rows, keys, jitter_keys, frames.start, packets, waits, *self._law)
+        return Replica(packets, waits=waits)
 
 
 @kernel
@@ -43,6 +50,7 @@ def _draw_periodic(
     jitter_keys: np.ndarray,
     first_frame: int,
     out: np.ndarray,
+    waits: np.ndarray,
     period: float,
     jitter: float,
 ) -> None:
@@ -55,4 +63,4 @@ def _draw_periodic(
             due = (packet + phase) * period + jitter * uniform(delays, packet)
             t = math.floor(due) - first_frame
             if 0 <= t < len(packets):
-                packets[t] += 1
+                add_packet(out, waits, row, t, first_frame + t + 1 - due)

@@ -11,11 +11,11 @@ from urllcsim.scenarios.schema import MAX_ARRIVALS_PER_FRAME, MAX_FRAMES
 from ..numerics.compiling import kernel
 from ..numerics.draws import SOURCE, stream, uniform
 from ..numerics.model import Replica, Users
-from .model import TrafficModel
+from .model import NO_WAITS, TrafficModel, add_packet
 
 
 class Replay(TrafficModel):
-    has_rare_stretches = True
+    has_rare_stretches = has_instants = True
 
     def __init__(self, scenario: Scenario) -> None:
         super().__init__(scenario)
@@ -24,6 +24,7 @@ class Replay(TrafficModel):
         if times.loop_s / frame_s > MAX_FRAMES:
             raise InputError(f"{path} lasts over {MAX_FRAMES:,} frames; replay a part of it")
         entry = np.floor(times.time_s / frame_s + 1e-6).astype(np.int64)
+        self._waits = (entry + 1 - times.time_s / frame_s).clip(max=1)
         self.flow_starts, self.flows = times.bounds, np.split(entry, times.bounds[1:-1])
         """For each flow, the frame in which each of its packets enters."""
         self.loop_frames = max(round(times.loop_s / frame_s), int(entry.max()) + 1)
@@ -41,7 +42,15 @@ class Replay(TrafficModel):
             self.most_batches += self._most_packets(scenario.service_frames)
 
     def draw(self, users: Users, first_frame: int, out: np.ndarray) -> None:
-        _draw_replay(users.rows, users.keys, first_frame, out, *self._timetable)
+        _draw_replay(
+            users.rows, users.keys, first_frame, out, NO_WAITS, self._waits, *self._timetable
+        )
+
+    def draw_waits(self, users: Users, first_frame: int, out: np.ndarray) -> None:
+        packets = np.empty(out.shape[:2], self.dtype)
+        _draw_replay(
+            users.rows, users.keys, first_frame, packets, out, self._waits, *self._timetable
+        )
 
     def replica(
         self,
@@ -70,8 +79,11 @@ class Replay(TrafficModel):
             before = loops + self._chances_before[start + entry[start:stop].searchsorted(ends)]
             chance += (before[1] - before[0]) / length / len(keys)
         packets = np.empty((len(keys), len(frames)), self.dtype)
-        _draw_replay(np.arange(len(keys)), keys, frames.start + shift, packets, *self._timetable)
-        return Replica(packets, 2 / (1 + loop * chance), shift)
+        rows, waits = np.arange(len(keys)), np.zeros((*packets.shape, 2))
+        _draw_replay(
+            rows, keys, frames.start + shift, packets, waits, self._waits, *self._timetable
+        )
+        return Replica(packets, 2 / (1 + loop * chance), shift, waits)
 
     @cached_property
     def _chances_before(self) -> np.ndarray:
@@ -119,6 +131,8 @@ def _draw_replay(
     keys: np.ndarray,
     first_frame: int,
     out: np.ndarray,
+    waits: np.ndarray,
+    wait_of_packet: np.ndarray,
     entry: np.ndarray,
     flow_starts: np.ndarray,
     loop: int,
@@ -132,5 +146,5 @@ def _draw_replay(
                 packet, now = start, now - loop
             if entry[packet] - now >= len(packets):
                 break
-            packets[entry[packet] - now] += 1
+            add_packet(out, waits, row, entry[packet] - now, wait_of_packet[packet])
             packet += 1

@@ -8,8 +8,7 @@ import pytest
 from scipy import stats
 
 from urllcsim.scenarios import load_scenario
-from urllcsim.simulator import Allocation, FrameAllocator, GainAllocator, simulate
-from urllcsim.simulator.engine import engine
+from urllcsim.simulator import Allocation, FrameAllocator, GainAllocator, radio, simulate
 from urllcsim.simulator.numerics.compiling import with_methods
 
 ASSUMED_FADING = 4.0
@@ -42,7 +41,7 @@ def test_blocks_fail_as_often_as_the_fading_is_worse_than_the_sender_assumed(kin
 
     scenario = load_scenario("road", {"duration_s": 3})
     link = OutageLink(scenario.cell.noise_w_per_hz, 0.0, scenario.frame.data_s)
-    monkeypatch.setattr(engine, "link_model", lambda scenario: link)
+    monkeypatch.setattr(radio, "link_model", lambda scenario: link)
     users = simulate(scenario, Ample(scenario)).users.sum(numeric_only=True)
     outage = stats.gamma(scenario.cell.antennas).cdf(ASSUMED_FADING)
     assert users.corrupted / users.generated == pytest.approx(outage, rel=0.06)

@@ -7,11 +7,11 @@ import pytest
 from urllcsim.allocators.schedulers import Edf
 from urllcsim.scenarios import InputError, load_scenario
 from urllcsim.simulator import simulate
-from urllcsim.simulator.link import link_model
 from urllcsim.simulator.link.rate import q_inverse, symbols_for_bits
 from urllcsim.simulator.mac.policy import CALLBACK, REPORT, Policy
 from urllcsim.simulator.mac.sharing import share_band
 from urllcsim.simulator.numerics.compiling import call
+from urllcsim.simulator.radio import air_interface
 
 WIDE = {"users.count": 4, "cell.bandwidth_mhz": 5, "duration_s": 2}
 
@@ -52,7 +52,14 @@ def test_a_block_is_sized_for_the_chosen_bler_and_the_bits_that_are_not_held(blo
     band = Chooses(scenario, block_error, 100).shared_band(np.array([0, 2]), np.full(2, 1e-11))
     reports = band.reports
     reports["fading"], reports["backlog_bits"], reports["frames_left"] = 8, (320, 100), 3
-    call(share_band, band, link_model(scenario), np.arange(2, dtype=np.uint64))
+    call(
+        share_band,
+        band,
+        air_interface(scenario).radio,
+        None,
+        np.arange(2, dtype=np.uint64),
+        band.band_hz,
+    )
     symbols = symbols_for_bits(220, reports["nats"][0], q_inverse(block_error))
     assert reports["granted_hz"] * scenario.frame.data_s == pytest.approx([symbols, 0], rel=1e-11)
     assert reports["granted_bits"] == pytest.approx([220, 0])

@@ -1,0 +1,61 @@
+"""The side of a radio that the engine meets in Python: its arrays, its draws, what it shows."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from urllcsim.scenarios.schema import MAX_QUEUE_ROWS
+
+from ..channel import FadingModel
+from ..mac.answers import Frame
+from ..mac.queues import BATCH
+from ..mac.radio import Arrays, Radio, Tile
+from ..numerics.model import Constant, Users
+from ..traffic import TrafficModel
+
+
+class AirInterface(Constant):
+    """As it stands, that of a radio with no state of its own, whose sender knows the fading."""
+
+    batch: np.dtype = BATCH
+    """The records of a queue."""
+    state: tuple[DTypeLike, ...] = ()
+    """For each, the engine keeps an array with a row for every user, zero when it joins."""
+    subbands = 1
+
+    def __init__(self, radio: Radio, traffic: Sequence[TrafficModel], fading: FadingModel) -> None:
+        self.radio, self.traffic, self.fading = radio, traffic, fading
+        self.queue_rows = max(model.most_batches for model in traffic)
+        self.max_users = MAX_QUEUE_ROWS // self.queue_rows
+        """As many as a scenario with these queues may have."""
+
+    def arrays(self, state: Sequence[np.ndarray]) -> Any:
+        """`Arrays.radio`, from the arrays that `state` asks for."""
+        return None
+
+    def join(self, own: Any, row: Any, user_class: int) -> None:
+        """Set up a newcomer's row of `Arrays.radio`."""
+
+    def draws(
+        self,
+        of_model: Sequence[Users],
+        state: Sequence[np.ndarray],
+        first_frame: int,
+        fading: np.ndarray,
+    ) -> Any:
+        """`Tile.radio`. `of_model` has the users of each class, and then all."""
+        return None
+
+    def shown(self, arrays: Arrays, tile: Tile, start: int) -> tuple[Iterable[Any], ...]:
+        """A `Frame`'s fading, CSI and free band, from `start` on. Each is read once it is open."""
+        raise NotImplementedError
+
+    def known_from(self, frame: Frame, user_class: np.ndarray) -> Any:
+        """What `share_band` needs of `Arrays.radio`, for a scheduler that is asked in Python."""
+        return None
+
+    def data_hz(self, known: Any, granted_hz: np.ndarray) -> np.ndarray:
+        """The shares of a band that `share_band` gave, less their control."""
+        return granted_hz
