@@ -41,8 +41,10 @@ def entry_point(compiled: Any, *arguments: Any) -> Callable[..., Any]:
     """A kernel without Numba's typing of each call, which takes 1 µs for each NamedTuple.
 
     Arguments of the same Python classes must always hold arrays of the same dtypes and layouts.
+    One whose fields vary in class says how, in `field_classes`.
     """
-    if (found := _entry_points.get(key := (compiled, *map(type, arguments)))) is None:
+    key = compiled, *[getattr(each, "field_classes", type(each)) for each in arguments]
+    if (found := _entry_points.get(key)) is None:
         found = _entry_points[key] = compiled.compile(tuple(map(numba.typeof, arguments)))
     return found
 
@@ -77,6 +79,11 @@ def _attach_cache(compiled: Any, function: Callable[..., Any], folder: str) -> N
 def inlined(function: Function) -> Function:
     """Compile a small function that only kernels call, into each of them."""
     return numba.njit(no_cpython_wrapper=True, **_INLINE)(function)
+
+
+def subroutine(function: Function) -> Function:
+    """As `inlined`, for a function so large that a copy at each call would slow compiling."""
+    return numba.njit(no_cpython_wrapper=True, **_INLINE | {"forceinline": False})(function)
 
 
 def portable(function: Function) -> Function:

@@ -31,6 +31,10 @@ class IdealRadio(NamedTuple):
 
     link: LinkModel
 
+    @property
+    def field_classes(self) -> tuple[type, ...]:
+        return type(self), type(self.link)
+
     def enter(self, arrays: Arrays, tile: Tile, row: int, t: int) -> int:
         frame, packets = tile.first_frame + t, (tile.arrivals[row, t],)
         return arrive(arrays.queues[row], arrays.batches[row], tile.sizes_bits, frame, packets)

@@ -10,7 +10,7 @@ from ..link.rate import log_1p
 from ..mac.grants import sinr_of
 from ..mac.queues import Record, backlog_bits, frames_left
 from ..mac.radio import Arrays, Taken, Tile
-from ..numerics.compiling import inlined, with_methods
+from ..numerics.compiling import inlined, subroutine, with_methods
 from ..numerics.draws import INSTANT, stream
 from .instants import arrive_timed
 from .nr_state import NrState, Schedule, copy_user, forget_user, is_downlink, update_csi
@@ -121,7 +121,7 @@ def choose_in(link: NrLink, csi: Record, bits: float, prbs: float, q_inv: float)
     return csi.used_hz
 
 
-@inlined
+@subroutine
 def _choose(link: NrLink, csi: Record, bits: float, most_prbs: int, q_inv: float) -> None:
     csi.block_bits, csi.prbs = 0.0, 0
     if most_prbs > 0 and bits > 0 and csi.sinr > 0:

@@ -6,7 +6,7 @@ import numpy as np
 
 from ..mac.queues import Record
 from ..mac.radio import Arrays, Tile
-from ..numerics.compiling import inlined
+from ..numerics.compiling import inlined, subroutine
 from ..numerics.draws import BLOCK_ERROR, FIRST_PRB, stream, uniform
 from ..recording.tallies import block_fails
 from .harq import NEVER, Attempt, Sender, combine, fill_block, postpone
@@ -46,7 +46,7 @@ def transmit_new(
         entity.oldest_failed = entity.next_block
 
 
-@inlined
+@subroutine
 def retransmit_due(
     radio: Any,
     arrays: Arrays,
