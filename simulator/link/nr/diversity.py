@@ -42,7 +42,9 @@ def log_effective_fading(law: FadingLaw, subbands: int) -> np.ndarray:
         edges = np.r_[-np.inf, (_SCORES[1:] + _SCORES[:-1]) / 2, np.inf]
         chances, scales = np.diff(ndtr(edges)), np.exp(LOG_LOADS) / law.antennas
         once = np.stack([_over_subbands(grid, chances, subbands, s) for s in scales], axis=1)
-        laws = [_over_time(grid, once, share) for share in SECOND_SHARES]
+        # Short of independence, what differs between transmissions has no direct path in it.
+        shares = np.r_[SECOND_SHARES[:-1] / (1 + law.rician_k), SECOND_SHARES[-1]]
+        laws = [_over_time(grid, once, share) for share in shares]
         return {"quantiles": _log_quantiles(grid, np.array(laws))}
 
     return cached_arrays(f"nr/{digest(law, subbands, source_digest(build))}", build)["quantiles"]
