@@ -84,7 +84,7 @@ def _highest_within_budget(
     blind = link.blind[0 if is_known else timing_of(csi)]
     log_sinr = -math.inf if is_known else math.log(sinr)
     forecast = make_forecast(link.scattering, csi, link.subbands, sinr, whole_q_inv)
-    most_root = most_root_sinr(forecast, link.subbands, whole_q_inv)
+    most_root = most_root_sinr(forecast, whole_q_inv)
     for mcs in range(highest, lowest - 1, -1):
         by_forecast = median_root_sinr(link.curves[mcs, 0]) <= most_root
         by_blind = not is_known and blind_log_sinr(blind[mcs, 0], whole_q_inv) <= log_sinr

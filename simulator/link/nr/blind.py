@@ -40,6 +40,8 @@ def blind_table(law: FadingLaw, subbands: int, mcs_table: int, elements_per_prb:
         for pattern in np.unique(patterns):
             own = patterns == pattern
             needs, reached = log_needs[:, own], fading[:, pattern] + LOG_LOADS[:, None]
+            # Where a dead subband caps EESM, rounding must not make more SINR look worse.
+            reached = np.minimum.accumulate(reached[:, ::-1], axis=1)[:, ::-1]
             reached -= math.log(law.antennas)
             first = _log_load(reached[:1], needs, np.array([FIRST_Q_INV]), combined[:1])
             loads[:, :, :, own] = np.maximum(_log_load(reached, needs, budgets, combined), first)

@@ -38,7 +38,7 @@ def log_effective_fading(law: FadingLaw, subbands: int) -> np.ndarray:
         from scipy.special import log_ndtr, ndtr
 
         depths, log_fadings = law.depths()
-        grid = np.exp(_continued(-log_ndtr(_SCORES), depths, log_fadings))
+        grid = np.exp(_continued(-np.asarray(log_ndtr(_SCORES)), depths, log_fadings))
         edges = np.r_[-np.inf, (_SCORES[1:] + _SCORES[:-1]) / 2, np.inf]
         chances, scales = np.diff(ndtr(edges)), np.exp(LOG_LOADS) / law.antennas
         once = np.stack([_over_subbands(grid, chances, subbands, s) for s in scales], axis=1)

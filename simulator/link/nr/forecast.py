@@ -46,16 +46,28 @@ class Forecast(NamedTuple):
 
     sinr: float
     """Before fading; 0 if the report is too old to tell anything."""
-    transmissions: int
+    share: float
+    """Of the root SINR that the decoder needs, for each transmission that is counted on."""
     deviation: float
     """Of the root of one subband's SINR."""
-    mean_sinr: float
-    """Over the subbands, with their median fading."""
+    spread: float
+    """What is left of that in the mean over all subbands."""
+    mean_root: float
+    """The root of that mean SINR, at the median fading."""
+    weakest_root: float
+
+
+class _Scale(NamedTuple):
+    """For one block, whose PRBs count as so many equal parts that fade independently."""
+
+    unit: float  # 1 / sqrt(beta)
+    root_parts: float
+    log_parts: float
 
 
 @inlined
 def correlation(wavelengths: float) -> float:
-    """J0(2 pi wavelengths), from below, and within 0.002 of it up to 0.3 wavelengths."""
+    """J0(2 pi wavelengths), to 1e-5 up to 0.3 wavelengths."""
     x = (math.pi * wavelengths) ** 2
     return 1 - x * (1 - x * (1 / 4 - x * (1 / 36 - x * (1 / 576 - x * (1 / 14400)))))
 
@@ -71,7 +83,7 @@ def make_forecast(
     fades = scattering.power > 0
     age = csi.first_age_wavelengths if fades else 0.0
     if not age < FORGOTTEN_WAVELENGTHS:
-        return Forecast(0.0, 1, 0.0, 0.0)
+        return Forecast(0.0, 1.0, 0.0, 0.0, 0.0, 0.0)
     kept, transmissions = correlation(age), 1
     last_age = csi.last_age_wavelengths if fades else 0.0
     if csi.transmissions > 1 and last_age < FORGOTTEN_WAVELENGTHS:
@@ -88,14 +100,16 @@ def make_forecast(
         csi.forecast[subband] = _median_fading(scattering, kept, csi.subbands[subband])
         total += csi.forecast[subband]
     deviation = math.sqrt(sinr) * _deviation(scattering, kept)
-    return Forecast(sinr, transmissions, deviation, sinr * total / subbands)
+    share, spread = math.sqrt(1 / transmissions), math.sqrt(1 / subbands)
+    mean_root, weakest_root = spread * math.sqrt(sinr * total), math.sqrt(sinr * csi.forecast[0])
+    return Forecast(sinr, share, deviation, spread, mean_root, weakest_root)
 
 
 @inlined
-def most_root_sinr(forecast: Forecast, subbands: int, q_inv: float) -> float:
+def most_root_sinr(forecast: Forecast, q_inv: float) -> float:
     """No block is assured whose median root SINR is above this."""
-    root, deviation = math.sqrt(forecast.mean_sinr), forecast.deviation / math.sqrt(subbands)
-    return min(math.sqrt(forecast.transmissions) * (root - q_inv * deviation), root)
+    root, deviation = forecast.mean_root, forecast.spread * forecast.deviation
+    return min((root - q_inv * deviation) / forecast.share, root - FIRST_Q_INV * deviation)
 
 
 @inlined
@@ -109,36 +123,32 @@ def is_assured_by(
     q_inv: float,
 ) -> bool:
     """Whether the block fails for good with Q(`q_inv`) at most, even on the weakest subbands."""
-    share = 1 / math.sqrt(forecast.transmissions)
     median, first = median_root_sinr(curve), root_sinr_for(curve, FIRST_Q_INV)
-    needs = share * median, share * root_sinr_for(curve, q_inv), median, first
-    deviation, weakest = forecast.deviation, forecast.sinr * csi.forecast[0]
-    # The weakest subband alone, or the mean with all its diversity, mostly settles it.
-    if _clears(math.sqrt(weakest), needs, deviation, q_inv):
-        return True
-    parts = prbs / math.ceil(prbs / subbands)  # one over the largest share in one subband
-    if not _clears(math.sqrt(forecast.mean_sinr), needs, deviation / math.sqrt(parts), q_inv):
+    last_median, last = forecast.share * median, forecast.share * root_sinr_for(curve, q_inv)
+    fall, first_fall = q_inv * forecast.deviation, FIRST_Q_INV * forecast.deviation
+
+    # The mean with all its diversity, or the weakest subband alone, mostly settles it.
+    best, spread = forecast.mean_root, forecast.spread
+    if not (
+        _has_margin(best, last_median, last, spread * fall)
+        & _has_margin(best, median, first, spread * first_fall)
+    ):
         return False
+    worst = forecast.weakest_root
+    if _has_margin(worst, last_median, last, fall) & _has_margin(worst, median, first, first_fall):
+        return True
 
-    unit, log_parts = 1 / math.sqrt(beta), math.log(parts)
-    root = math.sqrt(eesm(beta, forecast.sinr, csi.forecast, subbands, prbs, 0))
-    distances = (
-        _distance(unit * needs[0], parts, log_parts),
-        _distance(unit * needs[1], parts, log_parts),
-        _distance(unit * needs[2], parts, log_parts),
-        _distance(unit * needs[3], parts, log_parts),
-    )
-    return _clears(_distance(unit * root, parts, log_parts), distances, unit * deviation, q_inv)
-
-
-@inlined
-def _clears(
-    level: float, needs: tuple[float, float, float, float], deviation: float, q_inv: float
-) -> bool:
-    """`needs` are the decoder's at its median and at its target: in the end, then at first."""
-    return _has_margin(level, needs[0], needs[1], q_inv * deviation) & _has_margin(
-        level, needs[2], needs[3], FIRST_Q_INV * deviation
-    )
+    parts = prbs / math.ceil(prbs / subbands)  # one over the largest share in one subband
+    scale = _Scale(1 / math.sqrt(beta), math.sqrt(parts), math.log(parts))
+    effective_sinr = eesm(beta, forecast.sinr, csi.forecast, subbands, prbs, 0)
+    level = _distance(scale, math.sqrt(effective_sinr))
+    needs = _distance(scale, last_median), _distance(scale, last)
+    if not _has_margin(level, needs[0], needs[1], scale.unit * fall):
+        return False
+    if forecast.share == 1 and q_inv >= FIRST_Q_INV:
+        return True
+    needs = _distance(scale, median), _distance(scale, first)
+    return _has_margin(level, needs[0], needs[1], scale.unit * first_fall)
 
 
 @inlined
@@ -149,17 +159,18 @@ def _has_margin(level: float, median_need: float, need: float, fall: float) -> b
 
 
 @inlined
-def _distance(root: float, parts: float, log_parts: float) -> float:
-    """The least change of the channel that takes EESM / beta from 0 to `root` squared.
+def _distance(scale: _Scale, root_sinr: float) -> float:
+    """The least change of the channel that takes the effective SINR from 0 to this.
 
-    A low EESM is the mean of its equal `parts`, which must all move. A high one follows the
-    weakest alone. Between, the quickest way moves parts x exp(1 - EESM / beta) of them.
+    A low EESM is the mean of its equal parts, which must all move. A high one follows the
+    weakest alone. Between, the quickest way moves a share exp(1 - EESM / beta) of them.
     """
+    root = scale.unit * root_sinr
     if root <= 1:
-        return math.sqrt(parts) * root
-    if root * root < 1 + log_parts:
-        return math.sqrt(parts) * (2 - math.exp((1 - root * root) / 2))
-    return 2 * math.sqrt(parts) - 2 + math.sqrt(root * root - log_parts)
+        return scale.root_parts * root
+    if root * root < 1 + scale.log_parts:
+        return scale.root_parts * (2 - math.exp((1 - root * root) / 2))
+    return 2 * scale.root_parts - 2 + math.sqrt(root * root - scale.log_parts)
 
 
 @inlined
