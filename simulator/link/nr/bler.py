@@ -18,9 +18,9 @@ from .mcs import MCS_TABLES
 from .qam import capacity_and_dispersion
 from .transport_block import MAX_PRBS, is_usable, transport_block_bits, with_crc
 
-_KNOTS, _STEP, _MEDIAN_KNOT = 128, 0.125, 36
+_KNOTS, _STEP, _MEDIAN_KNOT = 160, 0.1, 45
 CURVE_Q_INVS = _STEP * (np.arange(_KNOTS) - _MEDIAN_KNOT)
-"""From a BLER of 1 - 3e-6 to one of 3e-30."""
+"""From a BLER of 1 - 3e-6 to one of 2e-30."""
 
 
 def sinr_db_for(q_inv: ArrayLike, bits: int, elements: int, modulation_bits: int) -> np.ndarray:

@@ -69,7 +69,7 @@ class NrLink(NamedTuple):
         return eesm(self.schemes[mcs].eesm_beta, sinr, fading, self.subbands, prbs, start)
 
     def error_at(self, mcs: int, prbs: int, effective_sinr: float) -> float:
-        """The BLER, or 0 where it is under 3e-30."""
+        """The BLER, or 0 where it is under 2e-30."""
         return error_on(self.curves[mcs, prbs], effective_sinr)
 
 
