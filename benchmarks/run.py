@@ -15,10 +15,12 @@ os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 import commands
 import engine
+import nr
 import tasks
 
 PARTS = {
     "peers": engine.peers,
+    "nr": nr.beside_lena,
     "options": engine.options,
     "sharing": engine.sharing,
     "decisions": tasks.decisions,

@@ -66,9 +66,10 @@ class Engine:
             state.declare(name, dtype)
         for name, dtype in ("places", PLACE), ("speeds", float), ("arrived", np.int32):
             state.declare(name, dtype)
+        models: list[Any] = [*self.traffic, self.fading, air]
         self._model_state = [
             [state.declare(f"model {m}, array {n}", dtype) for n, dtype in enumerate(model.state)]
-            for m, model in enumerate([*self.traffic, self.fading, air])
+            for m, model in enumerate(models)
         ]
         self.peak_users = peak_users(scenario)
         self.recorder = Recorder(scenario, state, self.peak_users, threads)

@@ -1,10 +1,9 @@
 """Grants: the bandwidth and power that each user holds, and how an answer becomes them."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..link import LinkModel
 from ..link.budget import mean_sinr, rounded_down, rounded_up
 from ..numerics.compiling import inlined, lean_kernel, with_methods
 from .answers import TOLERANCE, breaks_a_rule
@@ -35,7 +34,7 @@ def coding_of(block_error: np.ndarray | float) -> np.ndarray:
 
 
 @inlined
-def sinr_of(link: LinkModel, grant: Record, gain: float) -> float:
+def sinr_of(link: Any, grant: Record, gain: float) -> float:
     return mean_sinr(gain, grant.bandwidth_hz, grant.power_w, link.noise_w_per_hz)
 
 

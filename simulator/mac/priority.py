@@ -22,7 +22,7 @@ Constants = tuple[tuple[str, bytes], ...]
 
 
 class _Method(NamedTuple):
-    function: FunctionType
+    function: Any
     takes_self: bool
 
 

@@ -118,7 +118,7 @@ def _show(
         fading[row], shown[row] = csi.fading, csi
         if not arrays.queues[row].batches:
             shown[row].acks = shown[row].nacks = 0
-    carrier_hz = radio.link.carrier_prbs * radio.link.prb_hz
     if radio.reserved:
-        return carrier_hz
+        return math.inf
+    carrier_hz = radio.link.carrier_prbs * radio.link.prb_hz
     return free_band_hz(carrier_hz, radio.retransmit(arrays, None, tile, t))

@@ -28,7 +28,7 @@ def transmit_new(
     sender = Sender(*records, own.sent[row], log, radio.latency_steps)
     entity, csi, number = sender.entity, arrays.radio.csi[row], sender.entity.next_block
     block = _block(arrays.radio.blocks[row], number)
-    attempt = Attempt(number, 0.0, False, np.int64(0), 0, NEVER)
+    attempt = Attempt(number, 0.0, False, 0, 0, NEVER)
     if bits:
         block.mcs, block.prbs, block.control_prbs = csi.mcs, csi.prbs, csi.control_prbs
         block.power_w_per_hz = csi.sinr * radio.link.noise_w_per_hz / arrays.links[row].gain

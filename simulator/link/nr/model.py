@@ -30,6 +30,7 @@ class NrLink(NamedTuple):
     resource_block_hz: float
     """Zero for reservations, which may hold part of a PRB on average."""
     carrier_prbs: int
+    """For reservations, which were already fitted to the band, those of the widest carrier."""
     elements_per_prb: int
     subbands: int
     has_control: bool
@@ -92,7 +93,7 @@ def nr_link(scenario: Scenario, reserved: bool) -> NrLink:
         noise_w_per_hz=scenario.cell.noise_w_per_hz,
         prb_hz=float(nr.prb_hz),
         resource_block_hz=0.0 if reserved else float(nr.prb_hz),
-        carrier_prbs=scenario.carrier_prbs,
+        carrier_prbs=MAX_PRBS if reserved else scenario.carrier_prbs,
         elements_per_prb=elements,
         subbands=scenario.subbands,
         has_control=nr.control and not reserved,
