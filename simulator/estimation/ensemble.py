@@ -2,6 +2,7 @@
 
 import copy
 import math
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -14,11 +15,22 @@ from ..engine.group import read_only
 from ..engine.state import LINK, USER
 from ..mac.answers import Allocation, Frame, ask, check_values
 from ..mac.grants import GRANT, coding_of
-from ..mac.queues import BATCH
 from ..mac.sharing import new_reports
 from ..numerics.compiling import call
 from ..recording.tallies import TALLY
-from .paths import CLIMBS, OPEN, SELECT, SERVE, SUMS, Answers, Paths, Shared, advance
+from .paths import (
+    CLIMBS,
+    OPEN,
+    SELECT,
+    SERVE,
+    SUMS,
+    Answers,
+    Paths,
+    Shared,
+    advance,
+    arrays_of,
+    tile_of,
+)
 from .selection import PATH, workspace
 from .timeline import Band
 from .window import Window
@@ -34,26 +46,31 @@ class Ensemble:
         reports = new_reports(window.user_id[rows], user_class, engine.coding[:, 1])
         sources = self.stretch.randomness.sources
         on_share = sources["start_chance"] / (sources["start_chance"] + sources["stop_chance"])
+        air = engine.air
         self.state = state = Paths(
             paths=np.zeros(paths, PATH),
             queues=np.zeros(shape, queues.dtype),
-            batches=np.empty((*shape, engine.queue_rows), BATCH),
+            batches=np.empty((*shape, engine.queue_rows), air.batch),
             reports=np.zeros(shape, reports.dtype),
             is_on=np.tile(rng.random(users) < on_share, (paths, 1)),
             fading=np.empty((*shape, 1)),
             rows=np.empty((paths, users + 1), np.uint64),
+            radio=air.arrays([np.zeros(shape, dtype) for dtype in air.state]),
             users=np.zeros(users, USER),
             links=np.zeros(users, LINK),
             grants=np.zeros(users, GRANT),
             tallies=np.zeros(users, TALLY),
             arrivals=np.empty((users, 1), np.int32),
-            latency=np.zeros((len(engine.traffic), window.timeline.deadline_frames)),
+            latency=np.zeros((len(engine.traffic), max(window.timeline.latency_bins))),
             late_by_climb=np.zeros((len(engine.traffic), CLIMBS)),
             sums=np.zeros(1, SUMS),
             space=workspace(paths),
         )
         state.paths["weight"][0], state.queues[0], state.reports[0] = 1.0, queues, reports
         state.users["id"], state.users["user_class"] = np.arange(users), user_class
+        state.users["key"] = window.keys[rows]
+        for number in range(len(engine.traffic)):
+            air.join(state.radio, (0, user_class == number), number)
         state.grants["block_error"], state.grants["q_inv"] = engine.coding[user_class].T
         self.granting = self._granting()
 
@@ -69,6 +86,18 @@ class Ensemble:
 
     def serve(self, t: int, paths: range) -> None:
         self._advance(t, t + 1, SERVE, paths)
+
+    def shown(self, t: int, paths: range, rows: np.ndarray) -> Iterable[tuple[Any, ...]]:
+        """For each path, once it is open: a `Frame`'s fading, CSI and free band."""
+        state, stretch, engine = self.state, self.stretch, self.window.timeline.engine
+        opened = (
+            (arrays_of(state, engine.radio, p), tile_of(state, stretch, engine.radio, p, t, 0))
+            for p in paths
+        )
+        fading, given = state.fading[paths.start : paths.stop], stretch.randomness.given_fading
+        if len(given):
+            fading = given[t : t + 1].repeat(len(paths), axis=0)
+        return engine.air.shown_to_paths(fading[..., 0], rows, opened)
 
     def _granting(self) -> Shared | Answers:
         window, cell = self.window, self.window.timeline.engine.scenario.cell
@@ -135,16 +164,17 @@ class PythonEnsemble(Ensemble):
         user_id, gain = window.spans[span][2:4]
         rows = np.flatnonzero(window.present[span])
         user_class = read_only(window.user_class[rows]) if self._scenario.classes else None
-        shown = self.state.fading[..., 0], answers.backlog_bits, answers.frames_left
-        fading, backlog_bits, frames_left = (read_only(array[:, rows]) for array in shown)
+        queues = answers.backlog_bits, answers.frames_left
+        backlog_bits, frames_left = (read_only(array[:, rows]) for array in queues)
         values = np.tile(window.grants[span][:, rows], (len(paths), 1, 1))
-        for path, own in zip(paths, values, strict=True):
+        shown = self.shown(t, paths, rows)
+        for path, own, (fading, *rest) in zip(paths, values, shown, strict=True):
             allocator, control = self._owners[path]
             if allocator.user_id is not user_id:
                 allocator.user_id, allocator.user_class = user_id, user_class
             if control.is_due(frame, 0):
                 seen = Frame(
-                    frame, user_id, gain, fading[path], backlog_bits[path], frames_left[path]
+                    frame, user_id, gain, fading, backlog_bits[path], frames_left[path], *rest
                 )
                 answer = ask(allocator.allocate, seen, len(rows), "it", frame)
                 check_values(answer, answers.max_power_w, "it", frame)

@@ -35,8 +35,7 @@ class Estimator:
     @property
     def samples(self) -> Samples:
         settled = self._long_climbs(self._samples) < _MANY_LONG_CLIMBS
-        deadlines = [own.scenario.service_frames for own in self.timeline.engine.traffic]
-        user_class = np.array(self.timeline.user_class)
+        user_class, deadlines = np.array(self.timeline.user_class), self.timeline.latency_bins
         return Samples(self._samples, user_class, deadlines, self._alpha, settled)
 
     @property
@@ -139,9 +138,9 @@ class Estimator:
         return [samples[number] for number in range(len(windows))]
 
     def _sample(self, frame: int, ensembles: list[Callable[[], Ensemble]], weight: float) -> Sample:
-        classes, deadline = len(self.timeline.engine.traffic), self.timeline.deadline_frames
+        classes, bins = len(self.timeline.engine.traffic), max(self.timeline.latency_bins)
         user_id, packets = [np.empty(0, np.int64)], [np.empty((0, 3))]
-        latency, climbs = np.zeros((classes, deadline)), np.zeros((classes, CLIMBS))
+        latency, climbs = np.zeros((classes, bins)), np.zeros((classes, CLIMBS))
         longest = np.zeros(classes)
         for make in ensembles:
             (ensemble := make()).run()

@@ -69,10 +69,11 @@ def _watched(
             state.tallies[:] = 0
             ensemble.open(t, some)
             shown = _shown(state.queues[path, row], state.batches[path, row], window.frames[t])
+            [(fading, *_)] = ensemble.shown(t, range(path, path + 1), np.array([row]))
             ensemble.serve(t, some)
             is_there = window.present[window.span_at[t], ensemble.rows[row]]
             if path in some and is_there and t >= len(lineage) - frames:
-                rows.append(_row(ensemble, t, path, row, *shown))
+                rows.append(_row(ensemble, t, path, row, fading[0], *shown))
     return rows
 
 
@@ -84,7 +85,7 @@ def _shown(queue: Record, batches: np.ndarray, frame: int) -> tuple[float, int]:
 
 
 def _row(
-    ensemble: Ensemble, t: int, path: int, row: int, backlog: float, left: int
+    ensemble: Ensemble, t: int, path: int, row: int, fading: float, backlog: float, left: int
 ) -> dict[str, Any]:
     """The tallies must be those of this path and frame alone."""
     state, window, frame = ensemble.state, ensemble.window, ensemble.window.frames[t]
@@ -97,7 +98,7 @@ def _row(
         "frame": frame,
         "time_s": frame * window.timeline.engine.scenario.frame.duration_s,
         "gain": state.links["gain"][row],
-        "fading": state.fading[path, row, 0],
+        "fading": fading,
         "bandwidth_hz": tally["bandwidth_hz_frames"],
         "cell_bandwidth_hz": reserved_hz or state.tallies["bandwidth_hz_frames"].sum(),
         "power_w": tally["power_w_frames"],
@@ -106,7 +107,7 @@ def _row(
         "frames_left": left,
         "block_bits": block_bits,
         "sent_bits": min(block_bits, backlog),
-        "block_failed": False,
+        "block_failed": bool(tally["failed_blocks"]),
         "delivered": round((tally["delivered"] + tally["corrupted"]) / weight),
         "late": round(tally["late"] / weight),
         "corrupted": 0,

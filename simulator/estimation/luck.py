@@ -23,13 +23,13 @@ _TILTED_SHARE = 0.25
 
 
 class Randomness(NamedTuple):
-    """Of a stretch of frames. What no path can redraw is given, by user and frame."""
+    """Of a stretch of frames. What no path can redraw is given."""
 
     sources: np.ndarray
     given_arrivals: np.ndarray
-    """On top of those of the sources."""
+    """By user and frame, on top of those of the sources."""
     given_fading: np.ndarray
-    """It has no frames where fading is drawn from `quantiles`."""
+    """A `Tile.fading` for each frame. It has no frames where fading is drawn from `quantiles`."""
     quantiles: np.ndarray
 
 
@@ -45,7 +45,7 @@ def draw_frame(
     arrivals: np.ndarray,
     fading: np.ndarray,
 ) -> None:
-    """Fill in the last two, switch the sources in `is_on`, and correct the path's weight."""
+    """Fill in the last two unless given, switch the sources in `is_on`, and correct the weight."""
     sources, mean, most = randomness.sources, 0.0, 0.0
     for row, source in enumerate(sources):
         if source.stop_chance:
@@ -54,7 +54,7 @@ def draw_frame(
         own = source.packets_when_on * (is_on[row] & present[row])
         arrivals[row], mean, most = randomness.given_arrivals[row, t], mean + own, max(most, own)
 
-    fades = randomness.given_fading.shape[1] == 0
+    fades = len(randomness.given_fading) == 0
     of_arrivals = of_fading = path.luck
     if fades and mean:
         smaller = path.luck / (1 + math.sqrt(1 - path.luck))
@@ -64,9 +64,6 @@ def draw_frame(
         _add_packets(sources, present, is_on, mean, most, of_arrivals, stream(key, 1), arrivals)
     if fades:
         _draw_fading(randomness.quantiles, queues, arrivals, of_fading, key, fading)
-    else:
-        for row in range(len(fading)):
-            fading[row] = randomness.given_fading[row, t]
 
 
 @inlined

@@ -11,7 +11,7 @@ from ..mac.policy import Policy
 from ..mac.queues import Record, backlog_bits, frames_left
 from ..mac.radio import Arrays, Radio, Tile
 from ..mac.sharing import SharedBand
-from ..numerics.compiling import inlined, lean_kernel, with_methods
+from ..numerics.compiling import inlined, lean_kernel, portable, with_methods
 from ..numerics.draws import stream, uniform
 from .luck import Randomness, draw_frame
 from .selection import AGES, Workspace, select
@@ -41,6 +41,7 @@ class Paths(NamedTuple):
     is_on: np.ndarray
     fading: np.ndarray
     rows: np.ndarray
+    radio: Any
 
     users: np.ndarray
     links: np.ndarray
@@ -66,6 +67,8 @@ class Stretch(NamedTuple):
     gain: np.ndarray
     work_per_bit: np.ndarray
     randomness: Randomness
+    draws: Any
+    """The radio's own."""
     sizes_bits: np.ndarray
     key: int
     tilt: float
@@ -153,15 +156,11 @@ def advance(
     for t in range(start, stop):
         span, key = stretch.span_at[t], stream(stretch.key, t)
         if parts & SELECT:
-            _begin_frame(state, stretch, t, key)
+            _begin_frame(state, stretch, radio, t, key)
         for p in range(first_path, min(stop_path, 1 if t < stretch.split_from else len(paths))):
             path, queues, batches = paths[p], state.queues[p], state.batches[p]
-            arrays = Arrays(
-                state.users, state.links, queues, batches, state.grants, state.tallies, None
-            )
-            tile = Tile(
-                stretch.first_frame + t, state.arrivals, state.fading[p], stretch.sizes_bits, None
-            )
+            arrays, salt = arrays_of(state, radio, p), stream(stream(key, p), -1)
+            tile = tile_of(state, stretch, radio, p, t, salt)
             stage = granting.stage(span, p, state.reports[p], state.grants)
             if parts & OPEN:
                 own = stretch.present[span], path, queues, state.is_on[p], stream(key, p)
@@ -181,8 +180,23 @@ def advance(
     return True
 
 
+@portable
+def arrays_of(state: Paths, radio: Radio, p: int) -> Arrays:
+    own = state.queues[p], state.batches[p], state.grants, state.tallies
+    return Arrays(state.users, state.links, *own, radio.state_of_path(state.radio, p))
+
+
+@portable
+def tile_of(state: Paths, stretch: Stretch, radio: Radio, p: int, t: int, salt: int) -> Tile:
+    """Frame `t` alone, as one path meets it."""
+    given, first = stretch.randomness.given_fading, stretch.first_frame
+    fading = given[t] if len(given) else state.fading[p]
+    draws = radio.draws_of_path(stretch.draws, first, t, stretch.span_at[t], salt)
+    return Tile(first + t, state.arrivals, fading, stretch.sizes_bits, draws)
+
+
 @inlined
-def _begin_frame(state: Paths, stretch: Stretch, t: int, key: int) -> None:
+def _begin_frame(state: Paths, stretch: Stretch, radio: Radio, t: int, key: int) -> None:
     paths, sums, span = state.paths, state.sums[0], stretch.span_at[t]
     sums.late_chance *= 1 - _FORGETTING
     if t < stretch.split_from:
@@ -192,7 +206,7 @@ def _begin_frame(state: Paths, stretch: Stretch, t: int, key: int) -> None:
         for p, path in enumerate(paths):
             sums.longest_climb = max(sums.longest_climb, path.rare_frames)
             if path.parent != p:
-                _copy_path(state, path.parent, p)
+                _copy_path(state, radio, path.parent, p)
     if t == 0 or span != stretch.span_at[t - 1]:
         for row, link in enumerate(state.links):
             link.gain = stretch.gain[span, row]
@@ -200,13 +214,15 @@ def _begin_frame(state: Paths, stretch: Stretch, t: int, key: int) -> None:
                 state.reports[p, row].gain, queue = link.gain, state.queues[p, row]
                 if not stretch.present[span, row]:  # its packets are abandoned
                     queue.batches = 0
+                    radio.forget(radio.state_of_path(state.radio, p), row)
 
 
 @inlined
-def _copy_path(state: Paths, parent: int, child: int) -> None:
+def _copy_path(state: Paths, radio: Radio, parent: int, child: int) -> None:
     for row, queue in enumerate(state.queues[parent]):
         state.queues[child, row], state.reports[child, row] = queue, state.reports[parent, row]
         state.is_on[child, row] = state.is_on[parent, row]
+        radio.copy_state(state.radio, parent, child, row)
         for n in range(queue.batches):
             state.batches[child, row, n] = state.batches[parent, row, n]
 

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..mac.queues import BATCH
 from .ensemble import copy_of
 from .timeline import Band, Timeline
 from .windows import Lengths
@@ -48,8 +49,11 @@ class Planner:
         burst = min(max(own.burst_frames for own in engine.traffic), _LEAD_DEADLINES * deadline)
         self.lead = _LEAD_DEADLINES * max(deadline, round(burst)) + timeline.wait_frames
 
+        self._report_frames = engine.air.report_frames
         self._replica_effort = self._users * engine.fading.replica_effort
-        self._frame_effort = self._users + _PYTHON_EFFORT * self.in_python
+        packets = np.array([own.packets_per_frame for own in engine.traffic])[timeline.user_class]
+        self._frame_effort = self._users * (1 + engine.air.packet_effort * packets.mean())
+        self._frame_effort += _PYTHON_EFFORT * self.in_python
         self.run_effort = _RUN_SHARE * frames.sum() * self._frame_effort
         self.run_effort /= 1 + self.users_are_apart
         self.run_effort += _SPAN_EFFORT * timeline.changes
@@ -58,7 +62,9 @@ class Planner:
         if self.in_python:
             self._frame_effort += _copying_effort(timeline.allocators[-1][1])
 
-        rows = (1 if self.users_are_apart else users.max()) * (engine.queue_rows + 10)
+        own_bytes = sum(np.dtype(dtype).itemsize for dtype in engine.air.state)
+        batches = (engine.queue_rows * engine.air.batch.itemsize + own_bytes) // BATCH.itemsize
+        rows = (1 if self.users_are_apart else users.max()) * (batches + 10)
         self._least_paths = _LEAST_PATHS // (1 + self.in_python)
         self._most_paths = min(_MOST_PATHS, _MOST_BATCHES // rows)
         # What no path can redraw takes more windows to meet, and what is rare in it takes many.
@@ -70,6 +76,7 @@ class Planner:
     def lengths(self) -> Lengths:
         is_compiled = not (self.users_are_apart or self.in_python)
         alone = max(4 * self.lead, _LEAST_ALONE_FRAMES) if is_compiled else 2 * self.lead
+        alone = max(alone, self._report_frames + self.lead)
         return Lengths(*(min(frames, self._end) for frames in (alone, self.lead, 2 * self.lead)))
 
     def round(self, effort: float, windows: int | None = None) -> Round:

@@ -24,7 +24,7 @@ class Sample(NamedTuple):
     packets: np.ndarray
     """By user: late, corrupted, and all that were judged."""
     latency: np.ndarray
-    """Delivered, by class and by the frames since they entered."""
+    """Delivered, by class and by bin of latency."""
     late_by_climb: np.ndarray
     climb_per_path: np.ndarray
     """By class, the longest climb of an ensemble in frames, over the number of its paths."""
@@ -84,8 +84,8 @@ def _rough_bound(share: np.ndarray) -> np.ndarray:
 
 
 class Samples:
-    """`user_class` is by user id. A class's late packets give no interval unless they
-    `have_settled`: the ensembles were long enough for them to build up."""
+    """`user_class` is by user id, and `deadlines` are in bins of latency. A class's late packets
+    give no interval unless they `have_settled`: the ensembles were long enough to build them up."""
 
     def __init__(
         self,
@@ -128,8 +128,8 @@ class Samples:
         found = np.zeros(len(self._deadlines))
         for n in np.flatnonzero(self._are_slow).tolist():
             log_tail = np.log(np.append(1, np.nan_to_num(self._late_tail.value[n])) + 1e-300)
-            frames = np.interp(-np.log(_COMMON), -log_tail, np.arange(len(log_tail)))
-            found[n] = _COMMON ** (self._deadlines[n] / frames)
+            bins = np.interp(-np.log(_COMMON), -log_tail, np.arange(len(log_tail)))
+            found[n] = _COMMON ** (self._deadlines[n] / bins)
         return found
 
     def users(self) -> Columns:
@@ -162,7 +162,7 @@ class Samples:
         return self._losses(packets, period, bound, self._have_settled.all())
 
     def latency_tail(self) -> Share:
-        """By class and frames since entering: the packets that take longer or are lost."""
+        """By class and bin of latency: the packets that take longer or are lost."""
         packets, later = self._of_class, self._late_tail
         both = self._tail(self._delivered, packets[..., :2].sum(axis=2), packets[..., 2])
         # Decoding errors are met in every window, and must not pass for hits of the long latencies.

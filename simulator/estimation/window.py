@@ -89,27 +89,35 @@ class Window:
         present, keys, classes = self.present.take(rows, 1), self.keys[rows], self.user_class[rows]
         is_there, speeds = present[self.span_at].T, self.speeds[:, rows][self.span_at].T
 
-        weight, shifts = 1.0, np.zeros(len(rows), np.int64)
+        weight, shifts, waits = 1.0, np.zeros(len(rows), np.int64), None
         arrivals, fading = np.zeros(is_there.shape, np.int32), np.empty((len(rows), 0))
         for number, model in enumerate(engine.traffic):
             if model.source is None and (own := classes == number).any():
                 drawn = model.replica(keys[own], speeds[own], frames, focus, rng)
                 arrivals[own], shifts[own] = drawn.values * is_there[own], drawn.shift_frames
                 weight *= drawn.weight
+                if drawn.waits is not None:
+                    waits = np.zeros((*is_there.shape, 2)) if waits is None else waits
+                    waits[own] = drawn.waits
         for frame, user_id, packets in self._injections:
             arrivals[self.user_id[rows] == user_id, frame - frames.start] += packets
         if not engine.fading.is_memoryless:
+            focus = slice(max(0, focus.start - engine.air.report_frames), focus.stop)
             drawn = engine.fading.replica(keys, speeds, frames, focus, rng)
             fading, weight = drawn.values, weight * drawn.weight
 
         joins = frames.start + shifts + is_there.argmax(axis=1)
         queues = np.array(list(map(engine.empty_queue, classes, keys, joins)), QUEUE)
-        randomness = Randomness(self._sources[rows], arrivals, fading, engine.fading.law.quantiles)
+        by_frame, quantiles = fading.T[..., None].copy(), engine.fading.law.quantiles
+        randomness = Randomness(self._sources[rows], arrivals, by_frame, quantiles)
+        draws = engine.air.window_draws(frames.start, fading, self.speeds.take(rows, 1), waits)
         timing = frames.start, split_from, tally_from, self.span_at
         links = present, self.gain.take(rows, 1), self._work_per_bit.take(rows, 1)
         key, tilt = int(fresh_keys(rng, 1)[0]), min(max(_FEW_USERS / len(rows), _LEAST_TILT), 1.0)
         return Drawn(
-            Stretch(*timing, *links, randomness, engine.sizes_bits, key, tilt), queues, weight
+            Stretch(*timing, *links, randomness, draws, engine.sizes_bits, key, tilt),
+            queues,
+            weight,
         )
 
     def _set_grants(self, n: int, rows: np.ndarray, answer: Allocation) -> None:

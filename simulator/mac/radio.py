@@ -95,6 +95,9 @@ class Radio(Protocol):
     def state_of_path(self, own: Any, path: int) -> Any:
         """`Arrays.radio` for one path of an estimate, from arrays that are by path first."""
 
+    def draws_of_path(self, draws: Any, first_frame: int, t: int, span: int, salt: int) -> Any:
+        """`Tile.radio` for one path in frame `t` alone, from the interface's `window_draws`."""
+
     def copy_state(self, own: Any, parent: int, child: int, row: int) -> None:
         """From one of those paths to another."""
 

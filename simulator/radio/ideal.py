@@ -85,6 +85,9 @@ class IdealRadio(NamedTuple):
     def state_of_path(self, own: Any, path: int) -> Any:
         return None
 
+    def draws_of_path(self, draws: Any, first_frame: int, t: int, span: int, salt: int) -> Any:
+        return None
+
     def copy_state(self, own: Any, parent: int, child: int, row: int) -> None:
         pass
 

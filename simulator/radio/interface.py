@@ -1,6 +1,8 @@
 """The side of a radio that the engine meets in Python: its arrays, its draws, what it shows."""
 
+import math
 from collections.abc import Iterable, Sequence
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -24,6 +26,10 @@ class AirInterface(Constant):
     state: tuple[DTypeLike, ...] = ()
     """For each, the engine keeps an array with a row for every user, zero when it joins."""
     subbands = 1
+    report_frames = 0
+    """The greatest age of the fading that a block is chosen by."""
+    packet_effort = 0.0
+    """What a packet takes, in user-frames of an estimate."""
 
     def __init__(self, radio: Radio, traffic: Sequence[TrafficModel], fading: FadingModel) -> None:
         self.radio, self.traffic, self.fading = radio, traffic, fading
@@ -51,6 +57,20 @@ class AirInterface(Constant):
     def shown(self, arrays: Arrays, tile: Tile, start: int) -> tuple[Iterable[Any], ...]:
         """A `Frame`'s fading, CSI and free band, from `start` on. Each is read once it is open."""
         raise NotImplementedError
+
+    def window_draws(
+        self, first_frame: int, fading: np.ndarray, speeds_m_per_s: np.ndarray, waits: Any
+    ) -> Any:
+        """For `Radio.draws_of_path`. Speeds are by span and user, and `waits` may be None."""
+        return None
+
+    def shown_to_paths(
+        self, fading: np.ndarray, rows: np.ndarray, opened: Iterable[tuple[Arrays, Tile]]
+    ) -> Iterable[tuple[Any, ...]]:
+        """As `shown`, for each path of an estimate in one frame, and of the users in `rows`."""
+        fading = fading[:, rows]
+        fading.flags.writeable = False
+        return zip(fading, repeat(None), repeat(math.inf))
 
     def known_from(self, frame: Frame, user_class: np.ndarray) -> Any:
         """What `share_band` needs of `Arrays.radio`, for a scheduler that is asked in Python."""

@@ -32,6 +32,7 @@ from .nr_state import KNOWN, TTI, NrDraws, NrState, Schedule, read_report
 
 class NrInterface(AirInterface):
     batch = TIMED_BATCH
+    packet_effort = 25.0
     radio: NrRadio
 
     def __init__(self, scenario: Scenario, traffic: Sequence[TrafficModel], reserved: bool) -> None:
@@ -42,6 +43,7 @@ class NrInterface(AirInterface):
         ttis["retransmit_after"] = after * downlink
         ttis["downlink_before"] = downlink.cumsum() - downlink
         reporting = self.reports.period_frames, self.reports.delay_frames
+        self.report_frames = sum(reporting) - 1
         schedule = Schedule(ttis, int(downlink.sum()), scenario.nr.max_transmissions, *reporting)
         link, max_power_w = nr_link(scenario, reserved), scenario.cell.max_power_w
         radio = NrRadio(link, schedule, reserved, max_power_w, scenario.latency_steps)
@@ -91,6 +93,25 @@ class NrInterface(AirInterface):
                 yield self.shown_in(arrays, tile, t)
 
         return tuple(map(itemgetter(n), each) for n, each in enumerate(tee(frames(), 3)))
+
+    def window_draws(
+        self, first_frame: int, fading: np.ndarray, speeds_m_per_s: np.ndarray, waits: Any
+    ) -> NrDraws:
+        """By report, span and frame first, so that each frame's part has a tile's layout."""
+        state = [np.zeros(speeds_m_per_s.shape[1], dtype) for dtype in self.reports.state]
+        reported = self.reports.holding(fading, first_frame, state).T[..., None].copy()
+        wavelengths = self.fading.wavelengths_per_frame(speeds_m_per_s.ravel())
+        waits = NO_WAITS[None] if waits is None else waits.swapaxes(0, 1)[:, :, None]
+        return NrDraws(reported, wavelengths.reshape(speeds_m_per_s.shape), waits.copy(), 0)
+
+    def shown_to_paths(
+        self, fading: np.ndarray, rows: np.ndarray, opened: Iterable[tuple[Arrays, Tile]]
+    ) -> Iterator[tuple[Any, ...]]:
+        for arrays, tile in opened:
+            known, csi, free_hz = self.shown_in(arrays, tile, 0)
+            known, csi = known[rows], csi[rows]
+            known.flags.writeable = csi.flags.writeable = False
+            yield known, csi, free_hz
 
     def known_from(self, frame: Frame, user_class: np.ndarray) -> Known:
         if frame.csi is not None:

@@ -13,7 +13,7 @@ from ..mac.radio import Arrays, Taken, Tile
 from ..numerics.compiling import inlined, subroutine, with_methods
 from ..numerics.draws import INSTANT, stream
 from .instants import arrive_timed
-from .nr_state import NrState, Schedule, copy_user, forget_user, is_downlink, update_csi
+from .nr_state import NrDraws, NrState, Schedule, copy_user, forget_user, is_downlink, update_csi
 from .transmission import retransmit_due, transmit_new
 
 _ROUNDING = 1e-9  # of a PRB
@@ -105,6 +105,13 @@ class NrRadio(NamedTuple):
 
     def state_of_path(self, own: Any, path: int) -> Any:
         return NrState(own.csi[path], own.entities[path], own.blocks[path], own.sent[path])
+
+    def draws_of_path(self, draws: Any, first_frame: int, t: int, span: int, salt: int) -> Any:
+        period = self.schedule.report_period_frames
+        since = first_frame - self.schedule.report_delay_frames
+        reported = draws.reported[(since + t) // period - since // period]
+        waits = draws.waits[min(t, len(draws.waits) - 1)]
+        return NrDraws(reported, draws.wavelengths_per_frame[span], waits, salt)
 
     def copy_state(self, own: Any, parent: int, child: int, row: int) -> None:
         copy_user(self.state_of_path(own, parent), self.state_of_path(own, child), row)
