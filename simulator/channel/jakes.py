@@ -216,15 +216,48 @@ def _steps_at(start: float, speed: float, frames: int) -> int:
 
 
 @inlined
-def _power(sums: np.ndarray, weights: np.ndarray, steps: int) -> float:
-    """The sum over antennas of |weights . knots|^2."""
-    a, phase = np.uint64(steps) // np.uint64(_PHASES), np.uint64(steps) % np.uint64(_PHASES)
+def _products(sums: np.ndarray, knot: int) -> tuple[float, ...]:
+    """Over all antennas, the ten products among the four knots from this one on."""
+    a = np.uint64(knot)
     b, c, d = a + np.uint64(1), a + np.uint64(2), a + np.uint64(3)
-    wa, wb, wc, wd = weights[phase, 0], weights[phase, 1], weights[phase, 2], weights[phase, 3]
-    own = wa * wa * sums[0, a] + wb * wb * sums[0, b] + wc * wc * sums[0, c] + wd * wd * sums[0, d]
-    across = wa * (wb * sums[1, a] + wc * sums[2, a] + wd * sums[3, a])
-    across += wb * (wc * sums[1, b] + wd * sums[2, b]) + wc * wd * sums[1, c]
+    squares = sums[0, a], sums[0, b], sums[0, c], sums[0, d]
+    return (*squares, sums[1, a], sums[2, a], sums[3, a], sums[1, b], sums[2, b], sums[1, c])
+
+
+@inlined
+def _power_of(products: tuple[float, ...], wa: float, wb: float, wc: float, wd: float) -> float:
+    """The sum over antennas of |weights . knots|^2."""
+    aa, bb, cc, dd, ab, ac, ad, bc, bd, cd = products
+    own = wa * wa * aa + wb * wb * bb + wc * wc * cc + wd * wd * dd
+    across = wa * (wb * ab + wc * ac + wd * ad)
+    across += wb * (wc * bc + wd * bd) + wc * wd * cd
     return max(own + 2 * across, 1e-30)
+
+
+@inlined
+def _power(sums: np.ndarray, weights: np.ndarray, steps: int) -> float:
+    knot, phase = np.uint64(steps) // np.uint64(_PHASES), np.uint64(steps) % np.uint64(_PHASES)
+    own = weights[phase, 0], weights[phase, 1], weights[phase, 2], weights[phase, 3]
+    return _power_of(_products(sums, knot), *own)
+
+
+@inlined
+def _trace_way(
+    way: tuple[float, float, int], weights: np.ndarray, near: np.ndarray, legs: np.ndarray
+) -> int:
+    """Fill in each frame's weights, and the knot and the end of each leg. Returns how many legs.
+
+    A *leg* is the frames between two knots.
+    """
+    count = 0
+    for t in range(near.shape[1]):
+        steps = np.uint64(_steps_at(way[0], way[1], way[2] + t))
+        knot, phase = np.int64(steps // np.uint64(_PHASES)), steps % np.uint64(_PHASES)
+        for n in range(4):
+            near[n, t] = weights[phase, n]
+        count += t == 0 or knot != legs[np.uint64(count - 1), 0]
+        legs[np.uint64(count - 1), 0], legs[np.uint64(count - 1), 1] = knot, t + 1
+    return count
 
 
 @kernel
@@ -243,28 +276,33 @@ def _draw_jakes(
     taps: np.ndarray,
     weights: np.ndarray,
 ) -> None:
-    """`knots_per_frame` is at a metre a second."""
-    nothing = np.empty((0, 0))
+    """`knots_per_frame` is at a metre a second. Rows that go the same way share its weights."""
+    nothing, traced, count = np.empty((0, 0)), (0.0, 0.0, 0), 0
+    near, legs = np.empty((4, out.shape[1])), np.empty((out.shape[1], 2), np.int64)
     for row in range(len(keys)):
         own, key, own_sums = progress[row], stream(keys[row], FADING), sums[row]
         speed = max(speeds_m_per_s[row], min_speed_m_per_s) * knots_per_frame
         if speed != own.knots_per_frame:
             own.start_knots += (first_frame - own.since_frame) * own.knots_per_frame
             own.since_frame, own.knots_per_frame = first_frame, speed
-        start, elapsed = own.start_knots, first_frame - own.since_frame
-        fading, t = out[row], 0
-        while t < len(fading):
-            stretch = _steps_at(start, speed, elapsed + t) // _STRETCH_STEPS
+        way = own.start_knots, speed, first_frame - own.since_frame
+        if way != traced:
+            traced, count = way, _trace_way(way, weights, near, legs)
+        start = np.uint64(0)
+        for leg in range(count):
+            stretch, stop = (
+                np.int64(np.uint64(legs[leg, 0]) // np.uint64(_STRIDE)),
+                np.uint64(legs[leg, 1]),
+            )
             if stretch != own.next_stretch - 1:
                 follows = 0 < stretch == own.next_stretch
                 held = last_noise[row], own_sums
                 _sum_stretch(key, stretch, follows, direct, normal, taps, *held, 0, nothing)
                 own.next_stretch = stretch + 1
-            while t < len(fading):
-                steps = _steps_at(start, speed, elapsed + t) - stretch * _STRETCH_STEPS
-                if steps >= _STRETCH_STEPS:
-                    break
-                fading[np.uint64(t)], t = _power(own_sums, weights, steps), t + 1
+            products = _products(own_sums, legs[leg, 0] - stretch * _STRIDE)
+            for t in range(start, stop):
+                out[row, t] = _power_of(products, near[0, t], near[1, t], near[2, t], near[3, t])
+            start = stop
 
 
 @kernel
