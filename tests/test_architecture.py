@@ -59,7 +59,7 @@ def test_its_steps_add_a_traffic_model_and_a_fading_model(tmp_path):
 def test_each_name_in_the_table_of_stages_is_defined_where_it_says_and_nowhere_else():
     sources = {path: path.read_text() for path in (ROOT / "simulator").rglob("*.py")}
     places = re.findall(r"\| ((?:`\w+`(?: and )?)+) in `([\w/]+\.py)` \|", PAGE)
-    assert len(places) == 10
+    assert len(places) == 13
     for names, path in places:
         for name in re.findall(r"`(\w+)`", names):
             defining = re.compile(rf"^(def|class) {name}\b", re.MULTILINE)

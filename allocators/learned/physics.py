@@ -5,7 +5,7 @@ from typing import Any
 from urllcsim.base.cache import digest
 from urllcsim.scenarios import Scenario
 from urllcsim.scenarios.idle_keys import idle_keys
-from urllcsim.simulator.channel.jakes import slowest_m_per_s
+from urllcsim.simulator.sizing.nr_curve import sizing_speed_m_per_s
 
 Physics = dict[str, Any]
 
@@ -44,7 +44,7 @@ def gain_physics_of(scenario: Scenario) -> Physics:
     channel = scenario.channel.model_copy(update={"fading": "independent"})
     if channel == scenario.channel or scenario.qos.design_loss != "auto":
         return physics_of(scenario.model_copy(update={"channel": channel}))
-    return physics_of(scenario) | {"channel.min_speed_m_per_s": slowest_m_per_s(scenario)}
+    return physics_of(scenario) | {"channel.min_speed_m_per_s": sizing_speed_m_per_s(scenario)}
 
 
 def without(physics: Physics, *keys: str) -> Physics:

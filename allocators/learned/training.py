@@ -96,6 +96,11 @@ def fit(allocator: Learner, network: nn.Module, device: torch.device) -> Curves:
 def training_set(allocator: Learner) -> tuple[Descent, Tensor, Tensor]:
     """The steps to take at this K, and the gains and any sampled fading, each (samples, K)."""
     recipe, users, plan = allocator.recipe, allocator.users, allocator.recipe.training
+    if recipe.sampled_fading and allocator.training_link.scenario.nr:
+        raise InputError(
+            f"The recipe {recipe.name} trains on the ideal link's rate formula, which does not "
+            "hold on the NR link; use the recipe fast, which trains on the link's curve"
+        )
     if recipe.batch_users:
         share = min(1, recipe.batch_users / (plan.batch * users))
         batch = max(4, round(share * plan.batch))

@@ -32,38 +32,34 @@ _SHRINK = 0.6  # of the bracket in each step: more than half, so that a wrong st
 _FIRST_EFFORT, _GROWTH, _MOST_EFFORT = SECOND / 5, 1.17, 5 * SECOND
 
 
-def extra_log_bandwidth(scenario: Scenario, formula: Curve, block_error: float) -> np.ndarray:
-    """At each SNR of a curve's grid, ln of the bandwidth that is needed over the formula's."""
-
-    def build() -> dict[str, np.ndarray]:
-        log.warning("Sizing links by their estimated loss. The result is kept for next time.")
-        with progress("Sizing links", _GROWTH ** (_COARSE_STEPS + _FINE_STEPS + 1)) as show:
-            return {"extra": _Search(scenario, formula, block_error, show).extra()}
-
-    fading = fading_model(scenario)
-    about = sizing_key(scenario), formula.min_strength_hz, type(fading).__name__, fading.fade_frames
-    return cached_arrays(f"curves/{digest(about, source_digest(build))}", build)["extra"]
-
-
-class _Search:
+class CurveSearch:
     """Some links at fixed SNRs, whose bandwidths are all bisected at once."""
 
-    def __init__(
-        self, scenario: Scenario, formula: Curve, block_error: float, show: Callable[[float], None]
-    ) -> None:
+    def __init__(self, scenario: Scenario, formula: Curve, block_error: float) -> None:
         cell = scenario.cell.model_copy(update={"bandwidth_mhz": None, "resource_block_khz": None})
         self._scenario = scenario.model_copy(update={"cell": cell})
-        self._formula, self._block_error, self._show, self._steps = formula, block_error, show, 0
+        self._formula, self._block_error, self._steps = formula, block_error, 0
+        self._show: Callable[[float], None]
 
-    def extra(self) -> np.ndarray:
+    def extra_log_bandwidth(self) -> np.ndarray:
+        """At each SNR of a curve's grid, ln of the bandwidth that is needed over the formula's."""
+
+        def build() -> dict[str, np.ndarray]:
+            log.warning("Sizing links by their estimated loss. The result is kept for next time.")
+            with progress("Sizing links", _GROWTH ** (_COARSE_STEPS + _FINE_STEPS + 1)) as show:
+                self._show = show
+                return {"extra": self._extra()}
+
+        scenario, fading = self._scenario, fading_model(self._scenario)
+        about = sizing_key(scenario), self._formula.min_strength_hz, type(fading).__name__
+        key = digest(about, fading.fade_frames, source_digest(type(self)))
+        return cached_arrays(f"curves/{key}", build)["extra"]
+
+    def _extra(self) -> np.ndarray:
         """Coarsely to find the weakest link that can be served, and then finely from there up."""
         from scipy.interpolate import PchipInterpolator
 
-        formula, top_hz = self._formula, strongest_hz(self._scenario)
-        ends_hz = np.array(
-            [formula.min_strength_hz * 1.001, max(top_hz, 4 * formula.min_strength_hz)]
-        )
-        first, last = np.log(ends_hz / formula.bandwidth_hz(ends_hz))
+        formula, (first, last) = self._formula, self._log_snr_range()
         coarse = np.linspace(first, last, _COARSE_LINKS)
         found = self._bisect(
             coarse, np.full(len(coarse), _MOST_WIDER / 2 - 0.2), _MOST_WIDER, _COARSE_STEPS
@@ -80,6 +76,12 @@ class _Search:
         found = self._bisect(fine, start, 2 * _FINE_RANGE, _FINE_STEPS, aim)
         extra = PchipInterpolator(fine, found)(log_snr_grid().clip(max=last))
         return self._confirmed(np.where(log_snr_grid() < weakest, NO_BANDWIDTH_SERVES, extra))
+
+    def _log_snr_range(self) -> np.ndarray:
+        """From the weakest link that the formula serves to that of a user beside the station."""
+        least_hz = self._formula.min_strength_hz
+        ends_hz = np.array([least_hz * 1.001, max(strongest_hz(self._scenario), 4 * least_hz)])
+        return np.log(ends_hz / self._formula.bandwidth_hz(ends_hz))
 
     def _confirmed(self, extra: np.ndarray) -> np.ndarray:
         """Move the curve to higher SNRs as far as fresh estimates of its weakest links ask.
@@ -100,7 +102,7 @@ class _Search:
         self,
         log_snr: np.ndarray,
         extra: np.ndarray,
-        width: float,
+        width: float | np.ndarray,
         steps: int,
         aim: ArrayLike = _AIM,
     ) -> np.ndarray:
@@ -113,7 +115,9 @@ class _Search:
 
     def _loss(self, snr: np.ndarray, bandwidth_hz: np.ndarray) -> np.ndarray:
         cell, self._steps = self._scenario.cell, self._steps + 1
-        engine = Engine(self._scenario, PILOT_SEED - self._steps, [self._block_error])
+        engine = Engine(
+            self._scenario, PILOT_SEED - self._steps, [self._block_error], reserved=True
+        )
         for number in range(len(snr)):
             engine.add_user(number, 0, 0)
         power_w = np.full(len(snr), cell.max_power_w / len(snr))

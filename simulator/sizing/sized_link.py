@@ -19,8 +19,9 @@ from ..theory.curve import Curve, sized_curve
 from ..theory.demand import Demand
 from ..theory.loss_table import chain_holds, loss_table
 from .design_loss import resolve_design_loss
-from .estimated_curve import extra_log_bandwidth
+from .estimated_curve import CurveSearch
 from .exact_curve import exact_curve, formula_is_tight
+from .nr_curve import NrCurveSearch
 
 if TYPE_CHECKING:
     from ..radio.nr_blocks import NrBlocks
@@ -68,12 +69,16 @@ class Link(Constant):
 
     @cached_property
     def curve(self) -> Curve:
-        """That of the formula; and where fades last, what the estimate adds to it."""
+        """That of the formula; and where fades last or on NR, what the estimate adds to it."""
         if not self.is_sized_by_estimate:
             return self.formula_curve
         usual = resolve_design_loss(self.arrivals)
-        extra = extra_log_bandwidth(self.scenario, self._formula(usual), usual / 2)
-        return Curve(self.formula_curve.log_bandwidth_by_snr + extra)
+        search = (
+            NrCurveSearch(self.scenario, self._formula(usual), self.target_bler)
+            if self.scenario.nr
+            else CurveSearch(self.scenario, self._formula(usual), usual / 2)
+        )
+        return Curve(self.formula_curve.log_bandwidth_by_snr + search.extra_log_bandwidth())
 
     @cached_property
     def target_curve(self) -> Curve:
