@@ -43,12 +43,16 @@ class NrBlocks:
     def bits(self, sinr: ArrayLike, fading: ArrayLike, bandwidth_hz: ArrayLike, csi: Any) -> Any:
         """Of the block in this bandwidth, whose control finds room elsewhere."""
         link = self._link._replace(has_control=False)
-        prbs = rounded_up(np.asarray(bandwidth_hz), link.prb_hz) / link.prb_hz
+        whole_hz = rounded_up(np.asarray(bandwidth_hz), link.prb_hz)
+        sinr = np.multiply(sinr, bandwidth_hz) / np.maximum(whole_hz, link.prb_hz)  # same power
+        prbs = np.rint(whole_hz / link.prb_hz)
         return self._chosen(link, sinr, fading, csi, _PLENTY_BITS, prbs)["block_bits"]
 
     def bandwidth_for(self, bits: ArrayLike, sinr: ArrayLike, fading: ArrayLike, csi: Any) -> Any:
+        """In whole PRBs, or rounding the grant up would spread its power more thinly."""
         link = self._link
-        return self._chosen(link, sinr, fading, csi, bits, link.carrier_prbs)["used_hz"]
+        used_hz = self._chosen(link, sinr, fading, csi, bits, link.carrier_prbs)["used_hz"]
+        return rounded_up(used_hz, link.prb_hz)
 
     def _chosen(self, link: NrLink, sinr: Any, fading: Any, csi: Any, bits: Any, prbs: Any) -> Any:
         csi = flat_csi(fading, *self._of_class) if csi is None else csi

@@ -80,6 +80,7 @@ class NrRadio(NamedTuple):
     def fill_grants(self, arrays: Arrays, tile: Tile, t: int, busy: Any, free_hz: float) -> None:
         if self.reserved:
             for row in busy:
+                self.known_fading(arrays, tile, row, t)  # the reservation may have changed since
                 _fill_reservation(self.link, arrays, row)
         else:
             _fill_dynamic(self, arrays, busy, free_hz / self.link.prb_hz)
