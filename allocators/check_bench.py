@@ -65,12 +65,13 @@ class Bench:
     def ask(self, frame: Frame, case: str, order: np.ndarray | None = None) -> Allocation:
         """Its answer, of the right shape. `order` says how the users' classes were shuffled."""
         allocator, users = self.allocator, len(frame.gain)
+        frame = self.with_csi(frame, order) if frame.csi is None else frame
         allocator.user_id = frame.user_id
         if self.scenario.classes:
-            place = frame.user_id if order is None else order
-            allocator.user_class = place % len(self.scenario.classes)
+            allocator.user_class = self._classes(frame, order)
         for values in frame[1:]:
-            values.flags.writeable = False
+            if isinstance(values, np.ndarray):
+                values.flags.writeable = False
         shown: Any = frame.gain if isinstance(allocator, GainAllocator) else frame
         try:
             answer = allocator.allocate(shown)
@@ -79,6 +80,17 @@ class Bench:
         except (Exception, SystemExit) as error:
             raise plugin_failure(f"{self.who(case, users)} failed", error)  # noqa: B904
         return shaped(answer, users, self.who(case, users), frame.index)
+
+    def with_csi(self, frame: Frame, order: np.ndarray | None = None) -> Frame:
+        """On the NR link, the frame with a stale, flat report, and no more than the carrier."""
+        if self.scenario.nr is None:
+            return frame
+        from urllcsim.simulator.radio.nr_blocks import flat_csi
+
+        links = self.allocator.links
+        classes = np.array([(own.scenario.qos.max_loss, own.packet_bits) for own in links])
+        csi = flat_csi(frame.fading, *classes[self._classes(frame, order)].T)
+        return frame._replace(csi=csi, free_hz=min(frame.free_hz, self.scenario.cell.band_hz))
 
     def answers(self) -> Iterator[tuple[str, int, Allocation]]:
         """Each case's name and frame, with the answer to it."""
@@ -108,6 +120,9 @@ class Bench:
         backlog_bits = rng.uniform(0.5, 3, users) * self._packet_bits
         return Frame(0, user_id, gain, fading, backlog_bits, 1 + rng.permutation(users))
 
+    def _classes(self, frame: Frame, order: np.ndarray | None) -> np.ndarray:
+        return (frame.user_id if order is None else order) % len(self.allocator.links)
+
     def _cases(self) -> dict[str, dict[str, Any]]:
         users, (edge, nearest) = self.users, Channel(self.scenario).gain_range
         cases = {
@@ -121,4 +136,7 @@ class Bench:
             cases["every queue empty"] = {"backlog_bits": 0.0 * one, "frames_left": 0 * one}
             cases["every queue long and due"] = {"backlog_bits": backlog_bits, "frames_left": one}
             cases["everyone in a deep fade"] = {"fading": np.full(users, 1e-6)}
+            if nr := self.scenario.nr:
+                cases["one PRB free"] = {"free_hz": nr.prb_hz}
+                cases["no PRB free"] = {"free_hz": 0.0}
         return cases

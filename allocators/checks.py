@@ -9,7 +9,7 @@ import numpy as np
 
 from urllcsim.scenarios import InputError, load_scenario
 from urllcsim.scenarios.loading import ScenarioSource
-from urllcsim.simulator import Allocation, Cell, Frame, Scheduler, simulate
+from urllcsim.simulator import Allocation, Cell, Scheduler, simulate
 from urllcsim.simulator.cell import Process
 from urllcsim.simulator.mac.answers import check_values
 
@@ -20,6 +20,8 @@ SIZES = 1, 2, 3, 10, 100, 1000
 _STAGE_FRAMES = 20
 _ORDER_TOLERANCE = 1e-3  # of the largest share: sums in float32 depend on their order
 _TIMING_S = 0.2
+_OF_A_USER = "gain", "fading", "backlog_bits", "frames_left"
+_FEEDBACK_FRAMES = 2000
 
 
 class CheckFailed(AssertionError):
@@ -112,7 +114,7 @@ def check_order_of_users(bench: Bench) -> str:
     listed = np.arange(len(frame.gain))
     for order in (listed[::-1], np.roll(listed, 1), rng.permutation(listed)):
         bench.start()
-        shuffled = Frame(frame.index, frame.user_id, *(values[order] for values in frame[2:6]))
+        shuffled = frame._replace(**{name: getattr(frame, name)[order] for name in _OF_A_USER})
         second = bench.ask(shuffled, "users who all differ", order)
         for name, before, after in zip(Allocation._fields[:2], first, second, strict=False):
             was, now = np.asarray(before)[order], np.asarray(after)
@@ -140,13 +142,35 @@ def check_repeatability(bench: Bench) -> str:
 
 
 @_check
+def check_target_bler(bench: Bench) -> str:
+    """A scheduler's `target_bler` stays in range, however many blocks in a row succeed or fail."""
+    if not (isinstance(bench.allocator, Scheduler) and bench.allocator.target_bler):
+        raise _Skip("it has no target_bler")
+    targets = []
+    for heard, fate in ("acks", "decoded"), ("nacks", "failed"):
+        bench.start()
+        frame = bench.with_csi(bench.frame_without_ties())
+        if frame.csi is not None:  # the ideal link has no feedback
+            frame.csi[heard] = 1
+        for index in range(_FEEDBACK_FRAMES):
+            try:
+                answer = bench.ask(frame._replace(index=index), f"every block {fate}")
+            except Refusal as error:
+                after = "" if frame.csi is None else f", after {index + 1:,} blocks that all {fate}"
+                raise InputError(f"{error}{after}") from None
+            targets.append(answer.block_error)
+    targets = [own for own in targets if own is not None]  # an `allocate` of its own may set none
+    return f"from {np.min(targets):.2g} to {np.max(targets):.2g}" if targets else "it is not used"
+
+
+@_check
 def check_time(bench: Bench) -> str:
     """The median time of a decision, called from Python. It is reported, never judged."""
     bench.start()
     times_s: list[float] = []
     # The first call may compile. Each case is new, so that no answer is remembered.
     while len(times_s) < 4 or (sum(times_s[1:]) < _TIMING_S and len(times_s) < 200):
-        frame = bench.ordinary_frame(len(times_s))
+        frame = bench.with_csi(bench.ordinary_frame(len(times_s)))
         started = time.perf_counter()
         bench.ask(frame, "an ordinary frame")
         times_s.append(time.perf_counter() - started)
@@ -160,6 +184,7 @@ CHECKS: tuple[Check, ...] = (
     check_joins_and_leaves,
     check_order_of_users,
     check_repeatability,
+    check_target_bler,
     check_time,
 )
 """Each takes an allocator's name, its class or a function of the scenario, and then a scenario."""

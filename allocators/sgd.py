@@ -32,6 +32,11 @@ class Sgd(GainAllocator):
         self.reset()
 
     def prepare(self) -> None:
+        if self.scenario.nr:
+            raise InputError(
+                "Sgd descends on the ideal link's rate formula, which does not hold on the NR "
+                "link; use optimum, or leave out [nr]"
+            )
         if len(self.links) > 1:
             raise InputError("Sgd solves for one class of users; use optimum for several")
 

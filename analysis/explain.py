@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
@@ -14,6 +14,7 @@ from urllcsim.scenarios import InputError, Scenario
 from urllcsim.simulator import Allocator
 from urllcsim.simulator.cell import UserProcess
 
+from .accounts import account_of
 from .execution.provenance import versions
 from .execution.source import spec_of
 from .replay import replay, replay_branch
@@ -40,6 +41,8 @@ class Explanation:
     """A row for each frame. `backlog_bits` and `frames_left` are as the allocator saw them."""
     in_branch: bool = False
     """Whether these are frames that the run could have had, from the estimated measure."""
+    transmissions: pd.DataFrame = field(default_factory=pd.DataFrame)
+    """On the NR link, a row for each time that a block was sent, or was due and found no room."""
 
     @property
     def title(self) -> str:
@@ -51,33 +54,23 @@ class Explanation:
 
     def reasons(self) -> list[str]:
         """A sentence for each frame of the table in which the user lost packets."""
-        table, frames, found = self.table.set_index("frame"), self.scenario.service_frames, []
+        table, account, found = self.table.set_index("frame"), account_of(self.scenario), []
         for frame in table.index[table["late"] + table["corrupted"] > 0]:
-            life = table.loc[frame - frames + 1 : frame]
-            if late := table["late"][frame]:
-                text = f"Frame {frame}: {counted(late, 'packet')} late."
-                if len(life) == frames:
-                    text += (
-                        f" On entering in frame {life.index[0]}, the queue held "
-                        f"{life['backlog_bits'].iloc[0]:,.0f} bits. The {frames} frames to the "
-                        f"deadline sent {life['sent_bits'].sum():,.0f}"
-                    )
-                    idle = (life["bandwidth_hz"] == 0).sum()
-                    text += f" bits; {idle} of them had no bandwidth." if idle else " bits."
-                found.append(text)
-            if corrupted := table["corrupted"][frame]:
-                text = f"Frame {frame}: {counted(corrupted, 'packet')} corrupted."
-                if len(failed := life.index[life["block_failed"]]):
-                    text += f" The block of frame {failed[-1]} failed to decode."
-                found.append(text)
-        return found
+            life = table.loc[frame - self.scenario.service_frames + 1 : frame]
+            for fate, why in ("late", account.why_late), ("corrupted", account.why_corrupted):
+                if packets := table[fate][frame]:
+                    cause = why(life, self.transmissions, self.scenario)
+                    found.append(f"Frame {frame}: {counted(packets, 'packet')} {fate}. {cause}")
+        return [text.strip() for text in found]
 
     def plot(self, path: str | PathLike[str] | None = None) -> "Figure":
         """Draw the table, and save it if given a PNG, PDF or SVG path."""
         from .reports.explain_plot import frames_of_a_user
         from .reports.style import finish_figure
 
-        figure = frames_of_a_user(self.table, self.scenario, self.allocator, self.title)
+        figure = frames_of_a_user(
+            self.table, self.transmissions, self.scenario, self.allocator, self.title
+        )
         return finish_figure(figure, path)
 
 
@@ -137,7 +130,8 @@ def explain(
     frames = frames or _usual_frames(own)
     stop = moment + 1 + frames // 5  # what led up to the moment matters more than what followed
     window = range(max(0, stop - frames), min(stop, result.scenario.frames))
-    return Explanation(own, name, user, moment, replayed(replay, user, window))
+    table, transmissions = replayed(replay, user, window)
+    return Explanation(own, name, user, moment, table, transmissions=transmissions)
 
 
 def _usual_frames(scenario: Scenario) -> int:

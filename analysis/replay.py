@@ -13,8 +13,8 @@ from urllcsim.simulator.engine.engine import Engine
 from urllcsim.simulator.engine.observer import Observer
 from urllcsim.simulator.estimation.lineage import LatePath, late_path
 from urllcsim.simulator.numerics.cores import cores
-from urllcsim.simulator.radio.ideal import block_of
 
+from .accounts import Account, Served, account_of
 from .reports.reportable import Result
 from .results.result import rows_of
 
@@ -28,8 +28,8 @@ def replay(
     user: int,
     window: range,
     processes: Iterable[UserProcess],
-) -> tuple[pd.DataFrame, str | None]:
-    """The user's frames in the window, and how the replay departs from the stored run, if at all.
+) -> tuple[tuple[pd.DataFrame, pd.DataFrame], str | None]:
+    """The user's frames and transmissions in the window, and any departure from the stored run.
 
     Queues and allocators remember, so it starts from frame 0. It stops where the window's bin of
     time ends, the first point at which the stored counts can be compared.
@@ -40,7 +40,7 @@ def replay(
     stop = int(bin_ends[bin_ends.searchsorted(window.stop)])
     stay = rows_of(result.users, name).set_index("user").loc[user]
     first, last = np.rint(stay[["join_s", "leave_s"]].to_numpy(float) / scenario.frame.duration_s)
-    watch = _Watch(user)
+    watch = _Watch(user, account := account_of(scenario)())
     simulation = Simulation(
         scenario, allocator, result.seed, processes=processes, observers=[watch], threads=cores()
     )
@@ -50,7 +50,8 @@ def replay(
             watch.open(frame, simulation.tallies)
             simulation.advance(1)
         simulation.advance(stop - simulation.frame, show)
-    return pd.DataFrame(watch.rows), _departure(result, name, simulation.finish(), stop)
+    tables = pd.DataFrame(watch.rows), pd.DataFrame(account.transmissions)
+    return tables, _departure(result, name, simulation.finish(), stop)
 
 
 def replay_branch(
@@ -74,8 +75,8 @@ def replay_branch(
 class _Watch(Observer):
     """Makes a row of each frame that it is shown, from what that adds to the user's tallies."""
 
-    def __init__(self, user: int) -> None:
-        self._user, self._generated = user, 0.0
+    def __init__(self, user: int, account: Account) -> None:
+        self._user, self._account, self._generated = user, account, 0.0
         self._opened: tuple[Frame, np.ndarray] | None = None
         self.rows: list[dict[str, Any]] = []
 
@@ -83,38 +84,36 @@ class _Watch(Observer):
         self._opened = frame, tallies
 
     def served(self, engine: Engine, frames: range) -> None:
-        state, opened, self._opened = engine.state, self._opened, None
-        for row in np.flatnonzero(engine.present.user_id == self._user):
-            if opened is None:
-                self._generated = state["tallies"]["generated"][row]
-                return
-            frame, before = opened
-            added = {key: state["tallies"][key] - before[key] for key in before.dtype.names or ()}
-            grant, generated = state["grants"][row].copy(), before["generated"][row]
-            grant["bandwidth_hz"] = added["bandwidth_hz_frames"][row]  # none, if a band left it out
-            channel = frame.gain[row], frame.fading[row], frame.index
-            block_bits, fails = block_of(engine.link, state["users"][row], grant, *channel)
-            sent_bits = min(block_bits, frame.backlog_bits[row])
-            per_block = state["queues"]["errors_per_block"][row]
-            self.rows.append(
-                {
-                    "frame": frame.index,
-                    "time_s": frame.index * engine.scenario.frame.duration_s,
-                    "gain": frame.gain[row],
-                    "fading": frame.fading[row],
-                    "bandwidth_hz": grant["bandwidth_hz"],
-                    "cell_bandwidth_hz": added["bandwidth_hz_frames"].sum(),
-                    "power_w": added["power_w_frames"][row],
-                    "arrived": int(generated - self._generated),
-                    "backlog_bits": frame.backlog_bits[row],
-                    "frames_left": frame.frames_left[row],
-                    "block_bits": block_bits,
-                    "sent_bits": sent_bits,
-                    "block_failed": bool(fails and sent_bits and per_block),
-                    **{fate: int(added[fate][row]) for fate in _COUNTED[2:]},
-                }
-            )
-            self._generated = generated
+        opened, self._opened = self._opened, None
+        if (row := engine.row_of(self._user)) is None:
+            return
+        tallies = engine.state["tallies"]
+        if opened:
+            self.rows.append(self._row(engine, row, *opened))
+        self._generated = (opened[1] if opened else tallies)["generated"][row]
+        self._account.remember(engine, row)
+
+    def _row(self, engine: Engine, row: int, frame: Frame, before: np.ndarray) -> dict[str, Any]:
+        tallies = engine.state["tallies"]
+        added = {key: tallies[key] - before[key] for key in before.dtype.names or ()}
+        bandwidth_hz = added["bandwidth_hz_frames"][row]
+        blocks = self._account.blocks(Served(engine, row, frame, bandwidth_hz))
+        return {
+            "frame": frame.index,
+            "time_s": frame.index * engine.scenario.frame.duration_s,
+            "gain": frame.gain[row],
+            "fading": frame.fading[row],
+            "bandwidth_hz": bandwidth_hz,
+            "cell_bandwidth_hz": added["bandwidth_hz_frames"].sum(),
+            "power_w": added["power_w_frames"][row],
+            "arrived": int(before["generated"][row] - self._generated),
+            "backlog_bits": frame.backlog_bits[row],
+            "frames_left": frame.frames_left[row],
+            "block_bits": blocks["block_bits"],
+            "sent_bits": min(blocks["block_bits"], frame.backlog_bits[row]),
+            **blocks,
+            **{fate: int(added[fate][row]) for fate in _COUNTED[2:]},
+        }
 
 
 def _departure(result: Result, name: str, run: Run, stop: int) -> str | None:

@@ -13,7 +13,10 @@ def capacity(
     scenario: options.ScenarioName,
     band_mhz: Annotated[
         float | None,
-        Option(help="The band, or else cell.bandwidth_mhz. With neither, the least one is found."),
+        Option(
+            help="The band, or else cell.bandwidth_mhz. With neither, the least one is found; "
+            "but an NR scenario always has one."
+        ),
     ] = None,
     availability: Annotated[float, Option(help="The share of users to be served.")] = 0.99,
     allocator: options.Allocators = None,

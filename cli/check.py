@@ -18,7 +18,8 @@ def check(
 
     findings = list(run_checks(allocator, loaded))
     failed = sum(finding.outcome == "failed" for finding in findings)
-    print_table(f"{allocator} on {loaded.name}", ["check", "outcome", ""], findings, text_columns=3)
+    title = f"{allocator} on {loaded.name} ({loaded.link_name})"
+    print_table(title, ["check", "outcome", ""], findings, text_columns=3)
     print(f"{failed} of {len(findings)} checks failed." if failed else "No check failed.")
     if failed:
         raise Exit(1)

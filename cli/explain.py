@@ -37,11 +37,13 @@ def explain(
 ) -> None:
     """Replay a stored run, and show what happened to one user, frame by frame."""
     from urllcsim.analysis.explain import explain
-    from urllcsim.analysis.reports.tables import frames_table
+    from urllcsim.analysis.reports.explain_tables import frames_table, transmissions_table
     from urllcsim.analysis.storage import stored_folder
 
     found = explain(folder, allocator, user, at, frames=frames, label=label, branch=branch)
-    print_tables([frames_table(found.table, found.title)])
+    print_tables([frames_table(found.table, found.scenario, found.title)])
+    if len(found.transmissions):
+        print_tables([transmissions_table(found.transmissions)])
     say("\n".join(found.reasons()) or "The user lost no packet in these frames.")
 
     name = re.sub(r"[^\w-]+", "-", found.allocator)[:80].strip("-")

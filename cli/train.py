@@ -57,7 +57,8 @@ def train(
         judge = _beside_edf if isinstance(trained, QueueGnn) else _beside_the_optimum
         header, rows = judge(trained)
 
-    print_table(f"{spec.label} on {loaded.name}: {trained.record}", header, rows, text_columns=0)
+    title = f"{spec.label} on {loaded.name}: {trained.record} ({loaded.link_name})"
+    print_table(title, header, rows, text_columns=0)
     if out:
         say(f"Weights: {out}")
     elif trained.record and trained.record.device != "cpu":

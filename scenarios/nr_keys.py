@@ -112,6 +112,15 @@ class NrKeys(Table):
             return numerology.fdd_timing(*times)
         return numerology.tdd_timing(numerology.symbol_directions(self.tdd, self.special), *times)
 
+    def is_downlink(self, frame: int) -> bool:
+        downlink = self.timing[0]
+        return bool(downlink[frame % len(downlink)])
+
+    def downlink_frames(self, frames: int) -> int:
+        """How many of the first so many TTIs can carry a block."""
+        periods, rest = divmod(frames, len(downlink := self.timing[0]))
+        return periods * sum(downlink) + sum(downlink[:rest])
+
     @property
     def has_downlink(self) -> bool:
         """Whether any TTI lies within downlink symbols."""

@@ -16,7 +16,7 @@ from .policy_allocator import PolicyAllocator
 from .recording.run import Run
 from .simulation import Simulation
 
-_NOBODY = Frame(0, *(np.empty(0) for _ in range(5)))
+_NOBODY = Frame._make([0, *[np.empty(0)] * 5, None, 0.0])
 _REPORTED = itemgetter("delivered", "late", "corrupted", "bandwidth_hz_frames")
 
 

@@ -14,7 +14,7 @@ from urllcsim.scenarios.schema import MAX_USERS
 
 from .allocator import FrameAllocator
 from .channel import Channel
-from .link.budget import rounded_up
+from .link.budget import rounded_down, rounded_up
 from .mac.answers import Allocation, Frame
 from .mac.policy import Queue
 from .scheduler import Scheduler
@@ -55,6 +55,7 @@ class PolicyAllocator(FrameAllocator):
             raise InputError(f"max_users = {max_users!r} should be from 1 to {2 * MAX_USERS:,}")
         self.policy, self.max_users, self.action = policy, int(max_users), action
         self._action_shape: tuple[int, ...] = (2, max_users) if action == "shares" else (max_users,)
+        self._ceilings = _CEILINGS | ({"free": 1} if scenario.nr else {})
         self._gain_range: tuple[float, float] = Channel(scenario).gain_range
         self._by_deadline: Scheduler = _ByDeadline(scenario)
         self._sized: tuple[np.ndarray | None, float] = None, math.nan
@@ -68,7 +69,9 @@ class PolicyAllocator(FrameAllocator):
         from gymnasium import spaces
 
         shape = (self.max_users,)
-        return spaces.Dict({key: spaces.Box(0, high, shape) for key, high in _CEILINGS.items()})
+        return spaces.Dict(
+            {key: spaces.Box(0, high, shape) for key, high in self._ceilings.items()}
+        )
 
     @property
     def action_space(self) -> "Space[Any]":
@@ -93,13 +96,15 @@ class PolicyAllocator(FrameAllocator):
             "slack": frame.frames_left / scenario.service_frames,
             "need": self.need_hz(frame) / self.band_hz(frame) if users else 0.0,
         }
+        if scenario.nr:
+            seen["free"] = frame.free_hz / scenario.cell.band_hz
         rows = np.zeros((len(seen), self.max_users), np.float32)
         for row, (key, values) in zip(rows, seen.items(), strict=True):
-            row[:users] = np.minimum(np.maximum(values, 0), _CEILINGS[key])
+            row[:users] = np.minimum(np.maximum(values, 0), self._ceilings[key])
         return dict(zip(seen, rows, strict=True))
 
     def act(self, frame: Frame, action: Any) -> Allocation:
-        """The allocation that an action stands for. It keeps to the band and the power budget.
+        """The allocation that an action stands for. It keeps to the free band and the power.
 
         An `order` is a priority for each user, served as by a `Scheduler`. In `shares`, row 0
         asks for 1 + action times `need_hz`, and row 1 for 4 ** action times the even power.
@@ -114,17 +119,17 @@ class PolicyAllocator(FrameAllocator):
         if np.isnan(action).any():
             raise InputError(f"The action for frame {frame.index} holds NaN")
         band_hz, need_hz = self.band_hz(frame), self.need_hz(frame)
+        free_hz, boost = min(band_hz, frame.free_hz), 1.0
         if self.action == "order":
             order, ahead_hz = np.argsort(-action, kind="stable"), np.zeros(len(action))
             ahead_hz[order[1:]] = need_hz[order[:-1]].cumsum()
-            band_share = power_share = (
-                np.minimum(need_hz, np.maximum(band_hz - ahead_hz, 0)) / band_hz
-            )
+            share_hz = np.minimum(need_hz, np.maximum(free_hz - ahead_hz, 0))
         else:
             more_band, more_power = action.clip(-1, 1)
-            band_share = _within_one((1 + more_band) * need_hz / band_hz)
-            power_share = _within_one(band_share * _POWER_RANGE**more_power)
-        return Allocation(band_share * band_hz, power_share * self.scenario.cell.max_power_w)
+            share_hz, boost = _within((1 + more_band) * need_hz, free_hz), _POWER_RANGE**more_power
+        bandwidth_hz = self._less_control(frame, share_hz)
+        power_share = _within(bandwidth_hz / band_hz * boost, 1.0)
+        return Allocation(bandwidth_hz, power_share * self.scenario.cell.max_power_w)
 
     def allocate(self, frame: Frame) -> Allocation:
         if self.policy is None:
@@ -138,15 +143,22 @@ class PolicyAllocator(FrameAllocator):
         return self._sized[1]
 
     def need_hz(self, frame: Frame) -> np.ndarray:
-        """The bandwidth that empties each queue, with the power spread evenly over the band."""
+        """The bandwidth that empties each queue, control included, at the even power a hertz."""
         if self._needed[0] is not frame:
-            cell, bits = self.scenario.cell, frame.backlog_bits
-            density, block_hz = cell.max_power_w / self.band_hz(frame), cell.resource_block_hz
-            need_hz = self.link.bandwidth_for_bits(
-                bits, frame.gain, frame.fading, density, frame.csi
-            )
-            self._needed = frame, rounded_up(need_hz, block_hz)
+            need_hz = self.link.bandwidth_for_bits(frame.backlog_bits, *self._channel(frame))
+            self._needed = frame, rounded_up(need_hz, self.scenario.cell.resource_block_hz)
         return self._needed[1]
+
+    def _less_control(self, frame: Frame, share_hz: np.ndarray) -> np.ndarray:
+        """On the NR link, the whole PRBs of each share that its control leaves for data."""
+        if (nr := self.scenario.nr) is None:
+            return share_hz
+        data_hz = share_hz - self.link.control_hz(*self._channel(frame))
+        return rounded_down(data_hz.clip(0), nr.prb_hz)
+
+    def _channel(self, frame: Frame) -> tuple[np.ndarray, np.ndarray, float, np.ndarray | None]:
+        power_w_per_hz = self.scenario.cell.max_power_w / self.band_hz(frame)
+        return frame.gain, frame.fading, power_w_per_hz, frame.csi
 
 
 class _ByDeadline(Scheduler):
@@ -156,8 +168,9 @@ class _ByDeadline(Scheduler):
         return -queue.frames_left
 
 
-def _within_one(shares: np.ndarray) -> np.ndarray:
-    return shares / max(1.0, shares.sum())
+def _within(shares: np.ndarray, most: float) -> np.ndarray:
+    total = shares.sum()
+    return shares * (most / total) if total > most else shares
 
 
 def _room_for(scenario: Scenario) -> int:

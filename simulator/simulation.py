@@ -34,7 +34,7 @@ from .numerics.cores import cores, using_cores
 from .recording.periods import batch_frames, bin_frames
 from .recording.run import Run
 from .scheduler import Scheduler
-from .theory.exact_measure import ExactMeasure
+from .theory.exact_measure import ExactMeasure, Unserved
 
 _SPAN_CELLS = 10_000_000  # user-frames on each thread, at most: Ctrl-C and progress wait for them
 
@@ -113,7 +113,9 @@ class Simulation:
         )
         self._estimate, self.timeline = estimate, Timeline(engine) if estimate else None
         self._observers = list(observers)
-        if self._reserves:
+        if self._reserves and scenario.nr:
+            self._observers.append(Unserved())
+        elif self._reserves:
             self._observers.append(ExactMeasure([link.target_curve for link in allocator.links]))
         for observer in self._observers:
             observer.start(engine)
@@ -190,7 +192,8 @@ class Simulation:
             self._engine.recorder.notes += [*self.caveats, *self.allocator.remarks()]
             for observer in self._observers:
                 observer.finish(self._engine)
-            self._run = self._engine.recorder.finish(self.frame, self.seed, wall_s)
+            run = self._engine.recorder.finish(self.frame, self.seed, wall_s)
+            self._run = replace(run, reserved=self._reserves)
             if self.timeline and self.timeline.spans and self._run.trace["expected_lost"].hasnans:
                 self._run = self._with_estimate(self._run, self.timeline)
         return self._run

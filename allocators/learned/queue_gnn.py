@@ -1,7 +1,7 @@
 """A scheduler that has learned its order, each block's target BLER, and what to hold back."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from urllcsim.scenarios import InputError
 from urllcsim.simulator.mac.policy import Policy
@@ -29,6 +29,15 @@ class QueueGnn(Trainable, Edf):
     """
 
     module: "QueueNetwork | None"
+
+    def physics(self) -> dict[str, Any]:
+        if self.scenario.nr:
+            raise InputError(
+                f"{self.title} sizes blocks and spends their errors by the ideal link's rate "
+                "formula, with no MCS or HARQ, so it cannot run or train on the NR link; use edf, "
+                "or a Scheduler with a target_bler of your own"
+            )
+        return super().physics()
 
     def network(self) -> "QueueNetwork":
         from .queue_gnn_network import QueueNetwork

@@ -60,6 +60,8 @@ losses that come in bursts.
 from the users that are shown to meet it, to those and the undecided.
 <dt>MHz</dt><dd>The mean is what was used over time. The peak is the band that is needed;
 in a sweep it is the mean of the runs' peaks.
+<dt>load</dt><dd>On the NR link, the share of the carrier in use, control included.
+<dt>first BLER</dt><dd>On the NR link, the share of blocks that failed when first sent.
 <dt>verdict</dt><dd>Met if the whole counted interval is under the target, missed if it is over.
 An allocator's is on the packets of all its users together.
 <dt>-</dt><dd>The measure does not hold for this run.

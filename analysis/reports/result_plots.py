@@ -29,6 +29,7 @@ from .style import (
 
 _COUNTED_POINTS = 16
 _MARKS = 4  # on each line
+_MOST_RINGS = 24  # about; the NR link has hundreds of latencies
 _TOP_RIGHT: dict[str, Any] = {"ha": "right", "va": "top", "size": 8, "color": "0.35"}
 _RINGS = {"marker": "o", "linestyle": "", "markersize": 8, "markerfacecolor": "none"}
 
@@ -110,7 +111,8 @@ def latency_tail(result: ResultData) -> Figure:
             line = style | {"linewidth": _width(place, len(styles)), "markersize": 4}
             axes.plot(latency["latency_ms"], share, markevery=max(1, len(latency) // 12), **line)
             known = latency.where(latency["later_estimated_high"] < 5 * latency["later_estimated"])
-            _draw_estimated(axes, latency["latency_ms"], known, "later", line | _RINGS)
+            rings = line | _RINGS | {"markevery": max(1, len(latency) // _MOST_RINGS)}
+            _draw_estimated(axes, latency["latency_ms"], known, "later", rings)
             for end_ms in latency["latency_ms"][ends]:
                 floor = axes.get_xaxis_transform()
                 mark = {"color": style["color"], "ms": 3 * line["linewidth"] + 2, "mfc": "w"}

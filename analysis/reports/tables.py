@@ -4,7 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from operator import itemgetter
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -33,9 +33,16 @@ class Table(NamedTuple):
     text_columns: int
     """How many columns at the left hold names, not figures."""
 
+    def on(self, link_name: str) -> Self:
+        return self._replace(title=f"{self.title} ({link_name})")
+
 
 def tables_of(stored: ResultData | SweepData) -> list[Table]:
-    return _of_result(stored) if isinstance(stored, ResultData) else _of_sweep(stored)
+    if isinstance(stored, ResultData):
+        return [table.on(stored.scenario.link_name) for table in _of_result(stored)]
+    names = {own.link_name for own in stored.scenarios if own}
+    kinds = names if len(names) == 1 else {name.partition(",")[0] for name in names}
+    return [table.on(" and ".join(sorted(kinds))) for table in _of_sweep(stored)]
 
 
 def users_table(result: ResultData, most: int) -> Table:
@@ -45,7 +52,8 @@ def users_table(result: ResultData, most: int) -> Table:
         title = f"The {most:,} users with the highest counted loss, of {len(users):,}"
         users = users.nlargest(most, "loss_counted")
     columns = _plain(metres="distance_mean_m") | _MEAN_MHZ | _losses(users) | _VERDICT
-    return _table("users", title, users, _names("allocator", "name"), columns)
+    names, scenario = _names("allocator", "name"), result.scenario
+    return table_of("users", title, users, names, _held(columns, scenario)).on(scenario.link_name)
 
 
 def capacity_table(found: pd.DataFrame, scenario: Scenario, availability: float) -> Table:
@@ -58,35 +66,11 @@ def capacity_table(found: pd.DataFrame, scenario: Scenario, availability: float)
         **_with_interval("availability", "availability", share),
         **_MEAN_MHZ,
         "\npeak": itemgetter("bandwidth_run_peak_mhz"),
+        **_of_nr(scenario),
         "placements": itemgetter("repeats"),
     }
-    return _table("capacity", title, found, _names("allocator", "measure"), columns)
-
-
-def frames_table(frames: pd.DataFrame, title: str) -> Table:
-    """One user's frames, from `explain`."""
-
-    def fixed(key: str, unit: float = 1.0, decimals: int = 1) -> Callable[[Row], str]:
-        return lambda row: f"{row[key] / unit:.{decimals}f}"
-
-    def events(row: Row) -> str:
-        fates = [f"{row[fate]} {fate}" for fate in ("delivered", "late", "corrupted") if row[fate]]
-        return ", ".join(["block failed"] * row["block_failed"] + fates)
-
-    columns: Columns = {
-        "frame": itemgetter("frame"),
-        "gain\ndB": lambda row: f"{10 * math.log10(row['gain']):.1f}",
-        "fading": fixed("fading", decimals=2),
-        "own\nkHz": fixed("bandwidth_hz", 1e3),
-        "cell\nkHz": fixed("cell_bandwidth_hz", 1e3),
-        "power\nW": itemgetter("power_w"),
-        "packets\narrived": itemgetter("arrived"),
-        "backlog\nbits": fixed("backlog_bits"),
-        "frames\nleft": lambda row: row["frames_left"] or None,
-        "sent\nbits": fixed("sent_bits"),
-        "": events,
-    }
-    return _table("frames", title, frames, {}, columns)
+    names = _names("allocator", "measure")
+    return table_of("capacity", title, found, names, columns).on(scenario.link_name)
 
 
 def notes_of(table: pd.DataFrame, points: Sequence[Row] = ()) -> list[str]:
@@ -124,15 +108,19 @@ def _of_result(result: ResultData) -> list[Table]:
         title += f", target {shown(scenario.qos.max_loss)}"
     summary, names = result.summary.rename(columns={"name": "allocator"}), _names("allocator")
     mhz = _MEAN_MHZ | {"\npeak": itemgetter("bandwidth_peak_mhz")}
+    main = mhz | _of_nr(scenario) | _held(_losses(summary) | _availability(summary), scenario)
     tables = [
-        _table("summary", title, summary, names, mhz | _losses(summary) | _availability(summary)),
-        _table("verdicts", _verdicts_title(result.alpha), summary, names, _VERDICT | _USERS),
+        table_of("summary", title, summary, names, main),
+        table_of("verdicts", _verdicts_title(result.alpha), summary, names, _VERDICT | _USERS),
     ]
-    return tables + _by_class(result.classes if scenario.classes else pd.DataFrame(), names)
+    return tables + _by_class(
+        result.classes if scenario.classes else pd.DataFrame(), names, scenario
+    )
 
 
 def _of_sweep(sweep: SweepData) -> list[Table]:
     table, names = sweep.table, _names(*sweep.keys, "allocator")
+    scenarios = [own for own in sweep.scenarios if own]
     counts = {"repeats": "repeats", "trainings": "trainings", "duration_s": "s a run"}
     title = f"{sweep.name}: " + ", ".join(
         f"{_range(table[key].min(), table[key].max(), '{:g}'.format)} {unit}"
@@ -148,16 +136,17 @@ def _of_sweep(sweep: SweepData) -> list[Table]:
         )
         | _with_interval("MHz\npeak", "bandwidth_run_peak_mhz")
         | _with_interval("MHz\nmean", "bandwidth_mean_mhz")
+        | _of_nr(*scenarios)
     )
     verdict: Columns = {"verdict": _verdict, **_BY, "repeats that\nwould decide": _more_repeats}
     tables = [
-        _table("table", f"{title}, seed {sweep.seed}", table, names, main),
-        _table(
+        table_of("table", f"{title}, seed {sweep.seed}", table, names, _held(main, *scenarios)),
+        table_of(
             "verdicts",
             _verdicts_title(table["alpha"].max()),
             table,
             names,
-            _losses(table) | verdict,
+            _held(_losses(table), *scenarios) | verdict,
         ),
     ]
     if len(differences := sweep.differences()):
@@ -168,16 +157,29 @@ def _of_sweep(sweep: SweepData) -> list[Table]:
             | _with_interval("loss\ncounted", "loss_counted", _signed)
         )
         title = f"Paired differences from {differences['baseline'].iloc[0]}"
-        tables.append(_table("differences", title, differences, names, paired))
-    return tables + _by_class(sweep.classes, names)
+        tables.append(table_of("differences", title, differences, names, _held(paired, *scenarios)))
+    return tables + _by_class(sweep.classes, names, *scenarios)
 
 
-def _by_class(classes: pd.DataFrame, names: Columns) -> list[Table]:
+def _by_class(classes: pd.DataFrame, names: Columns, *scenarios: Scenario) -> list[Table]:
     if not len(classes):
         return []
     columns = _plain(target="max_loss") | _losses(classes) | _availability(classes)
-    columns |= _plain(verdict="best_verdict")
-    return [_table("classes", "By class", classes, names | _names("class"), columns)]
+    columns = _held(columns, *scenarios) | _plain(verdict="best_verdict")
+    return [table_of("classes", "By class", classes, names | _names("class"), columns)]
+
+
+def _of_nr(*scenarios: Scenario) -> Columns:
+    if not any(own.nr for own in scenarios):
+        return {}
+    return {"load": lambda row: share(row["load"]), "first\nBLER": itemgetter("bler_first")}
+
+
+def _held(columns: Columns, *scenarios: Scenario) -> Columns:
+    """Without the exact and the formula measure, unless there is an ideal link for them."""
+    if not all(own.nr for own in scenarios):
+        return columns
+    return {key: cell for key, cell in columns.items() if not key.endswith(("exact", "formula"))}
 
 
 def _losses(rows: pd.DataFrame) -> Columns:
@@ -204,7 +206,7 @@ def _verdicts_title(alpha: float) -> str:
     return "Verdicts" + f"; the intervals allow for {stages} stages" * (stages > 1)
 
 
-def _table(name: str, title: str, data: pd.DataFrame, names: Columns, figures: Columns) -> Table:
+def table_of(name: str, title: str, data: pd.DataFrame, names: Columns, figures: Columns) -> Table:
     def cells(row: Row) -> list[str]:
         if row.get("error"):
             rest = ["failed", *["-"] * (len(figures) - 1)]

@@ -61,7 +61,7 @@ def check_table(table: pd.DataFrame, columns: str, allocators: Collection[str], 
 
 
 def _add_later_columns(table: pd.DataFrame) -> None:
-    """A table from before the estimated measure has none, and its best verdicts are counted."""
+    """An older table lacks the measures that came later, and its best verdicts are counted."""
     later: dict[str, Any] = dict.fromkeys(LATER * ("latency_ms" in table), np.nan)
     for end in "", "_low", "_high":
         if f"availability_exact{end}" in table:
@@ -72,6 +72,7 @@ def _add_later_columns(table: pd.DataFrame) -> None:
         later |= dict.fromkeys(LATE, np.nan)
         later |= {"best_measure": "counted", "best_verdict": table["verdict"]}
     if "users_seen" in table:
+        later |= dict.fromkeys(("load", "blocks", "bler_first"), np.nan)
         later |= {f"best_users_{kind}": table[f"users_{kind}"] for kind in VERDICTS}
     for column, values in later.items():
         if column not in table:

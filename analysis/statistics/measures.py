@@ -40,6 +40,7 @@ def measure(run: Run, alpha: float = ALPHA) -> dict[str, Columns]:
 
     def pool(name: str, own: Scenario, classes: list[Row]) -> Row:
         row = _pooled(own, _rows(users, name), _rows(batches, name), alpha, classes)
+        row |= _use_of_the_link(run, _rows(batches, name))
         row |= estimated.of_class(run, name, row)
         row |= best_verdict(row, own.qos.max_loss)
         return {key: np.asarray(value).item() for key, value in row.items()}
@@ -134,6 +135,18 @@ def _pooled(
     for key in "availability_estimated", "best_availability":
         row[key] = ratio((users[key] * frames)[frames > 0].sum(), frames.sum())
     return row
+
+
+def _use_of_the_link(run: Run, batches: Columns) -> Columns:
+    scenario, nr = run.scenario, run.scenario.nr
+    frames = nr.downlink_frames(scenario.frames) if nr and not run.reserved else scenario.frames
+    band_hz = scenario.cell.band_hz if scenario.cell.bandwidth_mhz else np.nan
+    blocks = batches["blocks"].sum() if nr else np.nan
+    return {
+        "load": ratio(batches["bandwidth_hz_frames"].sum(), band_hz * frames),
+        "blocks": blocks,
+        "bler_first": ratio(batches["failed_blocks"].sum(), blocks),
+    }
 
 
 def _users_by_verdict(identities: np.ndarray, verdicts: np.ndarray, prefix: str) -> Columns:

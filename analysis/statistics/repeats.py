@@ -28,6 +28,7 @@ _AVAILABILITIES = (
     "availability_estimated",
     "best_availability",
 )
+_WEIGHTS = {"loss_exact": "expected_packets", "bler_first": "blocks"}
 _ROUNDING = 1e-10  # a relative gap that adding the same numbers in another order can make
 _BY_VERDICT = [f"{prefix}_{kind}" for prefix in ("users", "best_users") for kind in VERDICTS]
 _SUMMED = ("user_frames", *PACKET_COUNTS, "users_seen", *_BY_VERDICT)
@@ -64,9 +65,9 @@ class Runs:
         if column == "loss_counted":
             lost = self["late"] + self["corrupted"]
             return lost, lost + self["delivered"]
-        if column in (*BANDWIDTHS, "scaled_share"):
+        if column in (*BANDWIDTHS, "scaled_share", "load"):
             return self[column], np.ones(self[column].shape)
-        whole = self["expected_packets" if column == "loss_exact" else "user_frames"]
+        whole = self[_WEIGHTS.get(column, "user_frames")]
         if column in (*estimated.LOSS, *estimated.LATE):
             whole = self.weighted("loss_counted")[1]
         return np.where(whole == 0, 0.0, self[column] * whole), whole
@@ -127,7 +128,8 @@ def _pooled(runs: Runs, scenario: Scenario, alpha: float, classes: list[Row], di
     exact_ends = resampling.skewed_interval(*runs.weighted("loss_exact"), alpha, differ)
     row |= _with_ends("loss_exact", runs.mean("loss_exact"), *exact_ends)
     row |= _bandwidth(runs, "bandwidth_mean_mhz", alpha)
-    row["unserved_share"] = runs.mean("unserved_share")
+    row |= {name: runs.mean(name) for name in ("unserved_share", "load", "bler_first")}
+    row["blocks"] = runs["blocks"].sum()
     row |= sums
     row |= estimated.of_runs(runs, row, alpha)
     return row | {key: value.item() for key, value in best_verdict(row, row["max_loss"]).items()}

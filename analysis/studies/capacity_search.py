@@ -50,7 +50,9 @@ _USERS_STEP = 0.02  # but for the exact measure, values of K closer than this sh
 _BAND_STEP = {EXACT: 0.001, ESTIMATED: 0.004}
 _WIDER = 1.001, 1.1, 1.4, 2, 4, 8  # times what the allocator takes by itself
 _SILENT_S = 2.0
-_AT_CAPACITY = ("availability", "availability_low", "availability_high", *BANDWIDTHS.values())
+_USE = BANDWIDTHS | {"load": "load", "bler_first": "bler_first"}
+_AT_CAPACITY = ("availability", "availability_low", "availability_high", *_USE.values())
+_ONLY_USERS = "On the NR link only the number of users is searched, in one carrier"
 _COUNTS = "users", "users_high", "repeats"
 
 
@@ -77,7 +79,8 @@ def capacity(
     scheduler: "str | Client | None" = None,
 ) -> pd.DataFrame:
     """For each allocator, the most `users` standing on the road that the band serves; or, if no
-    band is given, the least `band_mhz` that serves the scenario's own users.
+    band is given, the least `band_mhz` that serves the scenario's own users. An NR scenario
+    always has a carrier, so there only the users are searched.
 
     They are served if their availability, over `repeats` placements, is at least the one given.
     It is the exact one where that holds, and else the estimated one. With neither, losses are
@@ -88,6 +91,8 @@ def capacity(
     keys = dict(overrides or {}) | ({} if band_mhz is None else {"cell.bandwidth_mhz": band_mhz})
     cell = load_scenario(scenario, keys)
     _check_question(cell, availability, repeats)
+    if cell.nr and "cell.bandwidth_mhz" not in keys:
+        log.warning("%s: here %g MHz, or --band-mhz.", _ONLY_USERS, cell.cell.bandwidth_mhz)
     rows: list[Row] = []
     kind = UsersTrial if cell.cell.bandwidth_mhz else BandTrial
     duration_s = cell.duration_s if "duration_s" in keys else None
@@ -122,7 +127,9 @@ def _check_question(cell: Scenario, availability: float, repeats: int | None) ->
     if cell.cell.bandwidth_mhz is None:
         return
     if cell.users.trace or cell.users.given_points_m:
-        advice = "nr-road" if cell.nr else "road, or leave out the band"
+        advice = "road, or leave out the band"
+        if cell.nr:
+            advice = f"nr-road. {_ONLY_USERS}; to compare carriers, sweep cell.bandwidth_mhz"
         raise InputError(
             f"In a given band, capacity places its own users on a road, but {cell.name} says where "
             f"its users are; name a scenario such as {advice}"
@@ -189,7 +196,7 @@ def _row_at(trial: Trial, value: Any) -> Row:
         return row
     runs, served = trial.runs(value, seeds), trial.served(value, seeds, optimistic=False)
     ends = bounded_interval(served, np.ones(served.shape), ALPHA)
-    figures = served.mean(), *ends, *map(runs.mean, BANDWIDTHS)
+    figures = served.mean(), *ends, *map(runs.mean, _USE)
     return row | dict(zip(_AT_CAPACITY, figures, strict=True))
 
 
@@ -243,7 +250,7 @@ def _bracket(trial: UsersTrial, passes: Passes, step: float) -> tuple[int, dict[
         tried[users] = passes(users)
         best = max(k for k, passed in tried.items() if passed)
         runs = trial.runs(users, trial.seeds(users)[:_BRACKET_REPEATS])
-        band_is_full = 1e6 * runs.mean("bandwidth_mean_mhz") > 0.9 * trial.scenario.cell.band_hz
+        band_is_full = runs.mean("load") > 0.9
         # An allocator can fail for few users too, so one failure alone does not end the doubling.
         if not tried[users] and (band_is_full or 0 < 8 * best <= users):
             break

@@ -24,6 +24,7 @@ from ..statistics.measures import Measured
 from .stopping import Rows, Stage, UntilDecided, is_steady, run_in_stages
 
 DEFAULT_ALLOCATORS = ("optimum", "p-gnn", "m-gnn", "fnn", "iter-gnn")
+_DEFAULT_FOR_NR = ("edf", "proportional-fair", "optimum")
 _DEFAULT_FOR_CLASSES = ("optimum", "equal-power", "edf")
 
 
@@ -69,6 +70,8 @@ def compare(
 
 def default_allocators(scenario: Scenario) -> tuple[str, ...]:
     """Those that run where none is named."""
+    if scenario.nr:
+        return _DEFAULT_FOR_NR
     if len(scenario.classes) <= 1:
         return DEFAULT_ALLOCATORS
     log.warning("The networks take one class of users, so %s run.", ", ".join(_DEFAULT_FOR_CLASSES))

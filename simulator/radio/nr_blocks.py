@@ -54,6 +54,10 @@ class NrBlocks:
         used_hz = self._chosen(link, sinr, fading, csi, bits, link.carrier_prbs)["used_hz"]
         return rounded_up(used_hz, link.prb_hz)
 
+    def control_hz(self, sinr: ArrayLike, fading: ArrayLike, csi: Any) -> Any:
+        link = self._link
+        return self._chosen(link, sinr, fading, csi, 0.0, 0.0)["control_prbs"] * link.prb_hz
+
     def _chosen(self, link: NrLink, sinr: Any, fading: Any, csi: Any, bits: Any, prbs: Any) -> Any:
         csi = flat_csi(fading, *self._of_class) if csi is None else csi
         csi, *numbers = np.broadcast_arrays(csi, sinr, bits, prbs)

@@ -155,6 +155,19 @@ class Link(Constant):
         with np.errstate(divide="ignore"):
             return np.where(bits, symbols_for_bits(bits, nats, self.q_inv) / self.data_s, 0.0)
 
+    def control_hz(
+        self,
+        gain: ArrayLike,
+        fading: ArrayLike,
+        power_w_per_hz: ArrayLike,
+        csi: np.ndarray | None = None,
+    ) -> np.ndarray:
+        """The part of `bandwidth_for_bits` that a dynamic grant takes; none on the ideal link."""
+        snr = self.snr(gain, 1.0, power_w_per_hz)
+        if self._nr_blocks:
+            return self._nr_blocks.control_hz(snr, fading, csi)
+        return np.zeros(np.broadcast(snr, np.asarray(fading)).shape)
+
     def exact_loss(
         self,
         gain: ArrayLike,

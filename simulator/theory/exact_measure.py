@@ -1,7 +1,7 @@
 """The two measures that need no counting, as an observer of grants that stand."""
 
 from collections.abc import Sequence
-from typing import NamedTuple, cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from ..link import LinkModel
 from ..mac.answers import TOLERANCE
 from ..mac.grants import sinr_of
 from ..mac.radio import Arrays
-from ..numerics.compiling import call, kernel
+from ..numerics.compiling import call, kernel, portable
 from ..recording.tallies import MEASURED
 from .curve import Curve, read_bandwidth
 from .loss_table import LossTable, Nodes, chain_holds, interpolate, loss_table, room_for_missing
@@ -28,6 +28,18 @@ class _Class(NamedTuple):
     data_s: float
     packets_per_frame: float
     max_loss: float
+
+
+class Unserved(Observer):
+    """All of `ExactMeasure` that holds on the NR link, of which chain and formula say nothing."""
+
+    def served(self, engine: Engine, frames: range) -> None:
+        grants = engine.state["grants"]
+        is_unserved = _is_unserved(grants["bandwidth_hz"], grants["power_w"])
+        engine.state["tallies"]["unserved_frames"] += len(frames) * is_unserved
+
+    def finish(self, engine: Engine) -> None:
+        engine.recorder.valid["unserved_frames"] = True
 
 
 class ExactMeasure(Observer):
@@ -69,6 +81,11 @@ class ExactMeasure(Observer):
         recorder.valid |= dict.fromkeys(("expected_packets", "exact_met_frames"), exact)
 
 
+@portable
+def _is_unserved(bandwidth_hz: Any, power_w: Any) -> Any:
+    return (bandwidth_hz == 0) | (power_w == 0)
+
+
 @kernel
 def _tally(
     link: LinkModel,
@@ -103,7 +120,7 @@ def _tally(
             own.meets_formula = arrays.grants[row].bandwidth_hz * (1 + TOLERANCE) >= formula_hz
     for row in rows:
         grant, own, tally = arrays.grants[row], verdicts[row], arrays.tallies[row]
-        tally.unserved_frames += frames * (grant.bandwidth_hz == 0 or grant.power_w == 0)
+        tally.unserved_frames += frames * _is_unserved(grant.bandwidth_hz, grant.power_w)
         tally.expected_packets += frames * packets_per_frame
         tally.expected_lost += frames * packets_per_frame * own.loss
         tally.exact_met_frames += frames * (own.loss <= max_loss * (1 + TOLERANCE))

@@ -3,7 +3,13 @@ import pytest
 from typer.testing import CliRunner
 
 from urllcsim.allocators import AllocatorSpec, allocator_names
-from urllcsim.allocators.checks import CHECKS, CheckFailed, check_budget, run_checks
+from urllcsim.allocators.checks import (
+    CHECKS,
+    CheckFailed,
+    check_budget,
+    check_target_bler,
+    run_checks,
+)
 from urllcsim.cli.app import app
 from urllcsim.scenarios import InputError, load_scenario
 from urllcsim.simulator import Allocation, FrameAllocator, GainAllocator, Scheduler
@@ -182,3 +188,57 @@ def test_the_command_exits_0_1_or_2(tmp_path):
     assert (sound.exit_code, broken.exit_code, absent.exit_code) == (0, 1, 2)
     assert "ms a decision" in sound.stdout
     assert "ZeroDivisionError" in broken.stdout and "mine.py, line 4" in broken.stdout
+
+
+class OuterLoop(Scheduler):
+    highest = 0.1
+
+    def priority(self, queue):
+        return -queue.frames_left
+
+    def target_bler(self, queue):
+        target = queue.target_bler * 1.01**queue.acks * 0.5**queue.nacks
+        return min(max(target, 1e-9), self.highest)
+
+
+class Unbounded(OuterLoop):
+    highest = 1.0
+
+
+def shares_what_is_free(self, frame):
+    users = len(frame.gain)
+    return flat(users, frame.free_hz / users * (frame.csi["transmissions"] > 0))
+
+
+def divides_by_what_is_free(self, frame):
+    return flat(len(frame.gain), 1e12 / frame.free_hz)
+
+
+@pytest.mark.parametrize(
+    "plugin", ["edf", by_frame(shares_what_is_free), by_gain(lambda self, gain: flat(len(gain)))]
+)
+def test_each_kind_of_allocator_passes_on_the_nr_link(plugin):
+    assert failures(plugin, "nr-road") == {}
+
+
+def test_an_allocator_must_cope_with_an_uplink_tti():
+    assert "With no PRB free" in failures(by_frame(divides_by_what_is_free), "nr-road")["shapes"]
+
+
+def test_a_target_bler_must_stay_in_range_under_any_feedback():
+    assert check_target_bler(OuterLoop, "nr-road").detail == "from 1e-09 to 0.1"
+    with pytest.raises(CheckFailed, match="after 625 blocks that all decoded"):  # 1e-3 x 1.01^625
+        check_target_bler(Unbounded, "nr-road")
+
+
+@pytest.mark.parametrize(("name", "instead"), [("sgd", "optimum"), ("queue-gnn", "edf")])
+@pytest.mark.parametrize("command", [["check"], ["run", "-a"]])
+def test_what_needs_the_ideal_rate_formula_is_refused_on_the_nr_link(command, name, instead):
+    refused = CliRunner().invoke(app, [*command, name, "nr-road"])
+    assert refused.exit_code == 2
+    assert "rate formula" in refused.stderr and f"use {instead}" in refused.stderr
+
+
+def test_queue_gnn_is_not_trained_on_the_nr_link():
+    refused = CliRunner().invoke(app, ["train", "queue-gnn", "nr-road"])
+    assert refused.exit_code == 2 and "cannot run or train on the NR link" in refused.stderr

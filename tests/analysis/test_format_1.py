@@ -23,6 +23,7 @@ def test_a_result():
     assert len(result.losses) == 10
     assert tables_of(result)[0].rows[0][:2] == ["optimum", "0.3334"]
     assert result.plot().axes
+    assert result.summary[["load", "bler_first"]].isna().all(axis=None)
 
 
 def test_a_sweep():

@@ -16,6 +16,8 @@ from urllcsim.simulator.environment import CellEnv
 TIGHT = {"users.count": 5, "cell.bandwidth_mhz": 0.2, "duration_s": 0.03}
 STEPPING = {"users.steps": [[0.002, 3], [0.01, 6], [0.015, 0], [0.02, 2]]}
 STEPPING |= {"cell.bandwidth_mhz": 0.15, "duration_s": 0.03}
+NR = {"nr.target_bler": 0.1, "cell.bandwidth_mhz": 5, "cell.antennas": 1, "qos.deadline_ms": 2}
+NR |= {"users.count": 20, "cell.max_power_dbm": 33}
 
 
 def by_deadline(observation):
@@ -34,7 +36,7 @@ def play(env, policy, seed):
 
 
 @pytest.mark.parametrize("action", ["order", "shares"])
-@pytest.mark.parametrize("scenario", ["road", "rush-hour"])
+@pytest.mark.parametrize("scenario", ["road", "rush-hour", "nr-road"])
 def test_gymnasiums_own_checker_passes_without_a_warning(scenario, action):
     env = gymnasium.make(
         "urllcsim.simulator.environment:urllcsim/Cell-v0", scenario=scenario, action=action
@@ -65,7 +67,10 @@ def test_an_episode_is_the_run_that_simulate_gives(keys, counts):
     assert sum(step["delivered"] for step in steps) == run.users["delivered"].sum()
 
 
-@pytest.mark.parametrize("more", [{}, {"cell.resource_block_khz": 30}])
+@pytest.mark.parametrize(
+    "more",
+    [{}, {"cell.resource_block_khz": 30}, NR, NR | {"nr.symbols": 7}, NR | {"nr.tdd": "DDDSU"}],
+)
 def test_an_order_is_served_as_the_compiled_scheduler_serves_it(more, counts):
     class Deadline(Scheduler):
         @staticmethod
@@ -75,6 +80,16 @@ def test_an_order_is_served_as_the_compiled_scheduler_serves_it(more, counts):
     scenario = load_scenario("road", TIGHT | more)
     adapted = simulate(scenario, PolicyAllocator(scenario, by_deadline))
     assert counts(adapted) == counts(simulate(scenario, Deadline(scenario)))
+    assert adapted.users["late"].any() and not adapted.trace["scaled_frames"].any()
+
+
+def test_shares_keep_to_what_is_free_on_the_nr_link():
+    env = CellEnv("road", TIGHT | NR | {"nr.symbols": 7, "nr.tdd": "DDDSU"}, action="shares")
+    env.action_space.seed(1)
+    steps = play(env, lambda _: env.action_space.sample(), seed=1)
+    free = np.array([step["seen"]["free"][0] for step in steps]).reshape(-1, 10)
+    assert free[:, :7].mean() > 0.5 and not free[:, 7:].any()
+    assert env.run.users["delivered"].any() and not env.run.trace["scaled_frames"].any()
 
 
 def test_the_mask_follows_the_users_and_what_it_hides_is_ignored(counts):
