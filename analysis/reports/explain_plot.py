@@ -14,7 +14,7 @@ from .style import literal, styles_of, tidy
 
 _LOST = "#b2182b"
 _OUTCOMES = ("decoded", "o", "0.15"), ("failed", "s", _LOST)
-_MOST_LABELS = 24
+_MOST_LABELS = 60
 _EVENTS = (
     ("arrived", "arrived", "v", "0.35"),
     ("delivered", "delivered", "o", "0.35"),
@@ -98,12 +98,12 @@ def _draw_transmissions(axes: Axes, transmissions: pd.DataFrame) -> None:
     if len(stranded := transmissions.drop(sent.index)["frame"]):
         low = {"transform": axes.get_xaxis_transform(), "color": _LOST}
         axes.plot(stranded, np.full(len(stranded), 0.05), "x", label="no room", **low)
-    for row, own in sent.iterrows() if len(sent) <= _MOST_LABELS else ():
-        text = f"MCS\n{own['mcs']}" if own["attempt"] == 1 else f"try\n{own['attempt']}"
-        place = own["frame"], min(true_db[row], reported_db[row])
-        axes.annotate(
-            text, place, (0, -6), textcoords="offset points", ha="center", va="top", size=7
-        )
+    again = sent["attempt"] > 1
+    axes.plot(frame[again], true_db[again], "o", ms=11, mfc="none", mec="0.3", label="sent again")
+    lowest_db, under = np.minimum(true_db, reported_db), {"ha": "center", "va": "top", "size": 7}
+    for row in sent.index[~again] if len(sent) <= _MOST_LABELS else ():
+        place = frame[row], lowest_db[row]
+        axes.annotate(str(sent["mcs"][row]), place, (0, -8), textcoords="offset points", **under)
     axes.margins(y=0.45)
-    axes.set_ylabel("Effective SINR\n(dB)")
-    axes.legend(loc="upper left", ncols=4, frameon=False)
+    axes.set_ylabel("Effective SINR (dB)\nover the MCS")
+    axes.legend(loc="upper left", ncols=5, frameon=False, columnspacing=1, handletextpad=0.3)

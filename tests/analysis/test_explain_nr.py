@@ -10,7 +10,7 @@ from urllcsim.cli.app import app
 from urllcsim.scenarios import load_scenario
 from urllcsim.simulator import Allocation, GainAllocator, Scheduler, simulate
 
-FADING = {"users.distances_m": [150, 200], "nr.target_bler": 0.1, "cell.max_power_dbm": 33}
+FADING = {"users.distances_m": [200, 150], "nr.target_bler": 0.1, "cell.max_power_dbm": 33}
 FADING |= {"cell.antennas": 1, "channel.min_speed_m_per_s": 10}
 CROWDED = FADING | {"users.distances_m": [150] * 30, "cell.bandwidth_mhz": 10}
 TDD = {"nr.tdd": "DDDSU", "qos.deadline_ms": 3}
@@ -31,11 +31,11 @@ class OuterLoop(Scheduler):
 
 
 def explained(keys, allocator="edf", duration_s=0.04):
-    """The result, and all frames of user 0."""
+    """The result, and all frames of the last user, to whom ties go last."""
     scenario = load_scenario("nr-road", keys | {"duration_s": duration_s})
     allocator = allocator if isinstance(allocator, str) else allocator(scenario)
     result = compare(scenario, [allocator], estimate=False, workers=1)
-    return result, explain(result, allocator, 0, duration_s, frames=10_000)
+    return result, explain(result, allocator, len(result.users) - 1, duration_s, frames=10_000)
 
 
 @pytest.fixture(scope="module")
@@ -49,7 +49,7 @@ def fading():
 )
 def test_the_transmissions_are_those_that_the_run_counted(keys, allocator):
     result, found = explained(keys, allocator)
-    counted = simulate(result.scenario, allocator(result.scenario)).users.iloc[0]
+    counted = simulate(result.scenario, allocator(result.scenario)).users.iloc[-1]
     sent = found.transmissions.query("outcome != 'no room'")
     first = sent.query("attempt == 1")
     assert first["block"].tolist() == list(range(int(counted["blocks"])))
@@ -112,23 +112,20 @@ def test_the_sentence_names_the_cause(keys, allocator, words):
 
 
 def test_a_retransmission_that_found_no_room_is_named():
-    class Small(GainAllocator):
-        def allocate(self, gain):
-            return Allocation(np.full(2, 0.15 * PRB_HZ), np.full(2, 0.006), block_error=0.5)
-
-    keys = FADING | {"traffic.packet_bytes": 3, "traffic.rate_per_s": 1500}
-    found = explained(keys, Small, 0.2)[1]
+    found = explained(CROWDED | TDD | {"qos.deadline_ms": 2, "nr.target_bler": 0.5})[1]
     stranded = [text for text in found.reasons() if "retransmission found no room" in text]
-    assert stranded and all("late" in text and "only 0.15 PRBs" in text for text in stranded)
+    assert stranded and all("late" in text and "carrier was full" in text for text in stranded)
+    waited = found.transmissions.query("outcome == 'no room'")
+    assert (waited["attempt"] > 1).all() and waited["bler"].isna().all()
 
 
 def test_frames_of_a_branch_need_no_transmissions():
     found = explained(CROWDED)[1]
-    table = found.table.drop(columns="failed_blocks").tail(60)
+    table = found.table.drop(columns="failed_blocks")
     branch = Explanation(found.scenario, "edf", 0, 0, table, True)
     pd.testing.assert_frame_equal(branch.transmissions, pd.DataFrame())
     assert any("the carrier was full" in reason for reason in branch.reasons())
-    assert len(frames_table(table, found.scenario, "").rows) == 60 and branch.plot().axes
+    assert len(frames_table(table, found.scenario, "").rows) == len(table) and branch.plot().axes
 
 
 def test_the_command_prints_the_transmissions_and_draws_them(fading, tmp_path):
