@@ -125,7 +125,7 @@ class Bench:
 
     def _cases(self) -> dict[str, dict[str, Any]]:
         users, (edge, nearest) = self.users, Channel(self.scenario).gain_range
-        cases = {
+        cases: dict[str, dict[str, Any]] = {
             "users on the road": {},
             "everyone at the cell's edge": {"gain": np.full(users, edge)},
             "everyone beside the station": {"gain": np.full(users, nearest)},

@@ -3,7 +3,7 @@
 import functools
 import time
 from collections.abc import Callable, Iterator
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -146,7 +146,7 @@ def check_target_bler(bench: Bench) -> str:
     """A scheduler's `target_bler` stays in range, however many blocks in a row succeed or fail."""
     if not (isinstance(bench.allocator, Scheduler) and bench.allocator.target_bler):
         raise _Skip("it has no target_bler")
-    targets = []
+    targets: list[Any] = []
     for heard, fate in ("acks", "decoded"), ("nacks", "failed"):
         bench.start()
         frame = bench.with_csi(bench.frame_without_ties())

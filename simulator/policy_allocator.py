@@ -55,7 +55,7 @@ class PolicyAllocator(FrameAllocator):
             raise InputError(f"max_users = {max_users!r} should be from 1 to {2 * MAX_USERS:,}")
         self.policy, self.max_users, self.action = policy, int(max_users), action
         self._action_shape: tuple[int, ...] = (2, max_users) if action == "shares" else (max_users,)
-        self._ceilings = _CEILINGS | ({"free": 1} if scenario.nr else {})
+        self._ceilings: dict[str, float] = _CEILINGS | ({"free": 1} if scenario.nr else {})
         self._gain_range: tuple[float, float] = Channel(scenario).gain_range
         self._by_deadline: Scheduler = _ByDeadline(scenario)
         self._sized: tuple[np.ndarray | None, float] = None, math.nan

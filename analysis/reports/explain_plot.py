@@ -96,11 +96,12 @@ def _draw_transmissions(axes: Axes, transmissions: pd.DataFrame) -> None:
         chosen = sent["outcome"] == outcome
         axes.plot(frame[chosen], true_db[chosen], marker, color=shade, label=f"true, {outcome}")
     if len(stranded := transmissions.drop(sent.index)["frame"]):
-        low = {"transform": axes.get_xaxis_transform(), "color": _LOST}
+        low: dict[str, Any] = {"transform": axes.get_xaxis_transform(), "color": _LOST}
         axes.plot(stranded, np.full(len(stranded), 0.05), "x", label="no room", **low)
     again = sent["attempt"] > 1
     axes.plot(frame[again], true_db[again], "o", ms=11, mfc="none", mec="0.3", label="sent again")
-    lowest_db, under = np.minimum(true_db, reported_db), {"ha": "center", "va": "top", "size": 7}
+    lowest_db = np.minimum(true_db, reported_db)
+    under: dict[str, Any] = {"ha": "center", "va": "top", "size": 7}
     for row in sent.index[~again] if len(sent) <= _MOST_LABELS else ():
         place = frame[row], lowest_db[row]
         axes.annotate(str(sent["mcs"][row]), place, (0, -8), textcoords="offset points", **under)
