@@ -146,6 +146,9 @@ class PolicyAllocator(FrameAllocator):
         """The bandwidth that empties each queue, control included, at the even power a hertz."""
         if self._needed[0] is not frame:
             need_hz = self.link.bandwidth_for_bits(frame.backlog_bits, *self._channel(frame))
+            if self.scenario.nr:  # grants share the PRBs of their control, so it is not rounded up
+                data_hz = self._less_control(frame, need_hz)
+                need_hz = data_hz + (data_hz > 0) * self.link.control_hz(*self._channel(frame))
             self._needed = frame, rounded_up(need_hz, self.scenario.cell.resource_block_hz)
         return self._needed[1]
 

@@ -162,7 +162,7 @@ class Link(Constant):
         power_w_per_hz: ArrayLike,
         csi: np.ndarray | None = None,
     ) -> np.ndarray:
-        """The part of `bandwidth_for_bits` that a dynamic grant takes; none on the ideal link."""
+        """What a dynamic grant's control takes, unrounded; nothing on the ideal link."""
         snr = self.snr(gain, 1.0, power_w_per_hz)
         if self._nr_blocks:
             return self._nr_blocks.control_hz(snr, fading, csi)

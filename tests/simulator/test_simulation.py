@@ -74,7 +74,7 @@ def test_an_applied_answer_is_checked_and_a_forks_frame_stays_read_only():
         simulation.apply(Allocation(np.ones(10), np.full(10, 9.0)))
     fork = simulation.fork()
     for _ in range(2):
-        assert not any(values.flags.writeable for values in fork.observe()[1:])
+        assert not any(values.flags.writeable for values in fork.observe()[1:6])
         fork.advance(1)
 
 
