@@ -62,7 +62,7 @@ class Job:
     @cached_property
     def cost_s(self) -> float:
         """Roughly the time that one core takes, by a formula that is the same on every machine."""
-        run_s = 4e-3 + self._mean_users * (5e-5 + 7e-9 * self.scenario.frames)
+        run_s = 4e-3 + self._mean_users * (5e-5 + 7e-9 * self._link_effort * self.scenario.frames)
         return 1.0 if self.output == "weights" else len(self.seeds) * run_s + self.serial_s
 
     @property
@@ -80,10 +80,16 @@ class Job:
         if self.every_frame or not issubclass(kind, GainAllocator | Scheduler):
             frame_s = 1e-5
         elif moving or issubclass(kind, Scheduler):
-            frame_s = moving * 2e-4 / scenario.update_frames + 1e-8 * self._mean_users
+            frame_s = moving * 2e-4 / scenario.update_frames
+            frame_s += 1e-8 * self._link_effort * self._mean_users
         else:
             frame_s = 0.0
         return len(self.seeds) * scenario.frames * frame_s
+
+    @property
+    def _link_effort(self) -> float:
+        """The time that a user-frame takes, over that on the ideal link."""
+        return 15.0 if self.scenario.nr else 1.0
 
     @cached_property
     def _mean_users(self) -> float:
