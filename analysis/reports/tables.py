@@ -156,6 +156,9 @@ def _of_sweep(sweep: SweepData) -> list[Table]:
             | _with_interval("available\nexact", "availability_exact", _signed)
             | _with_interval("loss\ncounted", "loss_counted", _signed)
         )
+        if any(own.nr for own in scenarios):
+            estimated = _with_interval("available\nestimated", "availability_estimated", _signed)
+            paired |= _if_estimated(table, estimated)
         title = f"Paired differences from {differences['baseline'].iloc[0]}"
         tables.append(table_of("differences", title, differences, names, _held(paired, *scenarios)))
     return tables + _by_class(sweep.classes, names, *scenarios)
