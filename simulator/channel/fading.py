@@ -13,7 +13,7 @@ from urllcsim.scenarios import Scenario
 
 from ..numerics.compiling import kernel
 from ..numerics.draws import FADING, stream
-from ..numerics.model import Model, Users
+from ..numerics.model import Model, Replica, Users
 from ..numerics.quantiles import draw_row, quantile_table
 
 
@@ -92,6 +92,8 @@ class FadingModel(Model):
     dtype = np.float64
     is_memoryless = False
     """If so, the estimated measure draws it afresh in any frame, from `law`."""
+    is_gaussian = False
+    """If so, it has `scattering`, with which the estimated measure finds rare fades on NR."""
     replica_effort = 0.0
     """What one user-frame of a `replica` takes, in user-frames of an estimate."""
     fade_frames = 1.0
@@ -104,6 +106,24 @@ class FadingModel(Model):
     def wavelengths_per_frame(self, speeds_m_per_s: np.ndarray) -> np.ndarray:
         """How fast CSI ages at these speeds. By default it says nothing of later frames."""
         return np.full(len(speeds_m_per_s), math.inf)
+
+    def scattering(
+        self, speed_m_per_s: float, frames: np.ndarray, rng: np.random.Generator
+    ) -> np.ndarray:
+        """The matrix that makes white noise into a channel of variance 1 in these frames."""
+        raise NotImplementedError
+
+    def subband_replica(
+        self,
+        keys: np.ndarray,
+        speeds_m_per_s: np.ndarray,
+        frames: range,
+        focus: slice,
+        rng: np.random.Generator,
+        subbands: int,
+    ) -> Replica:
+        """A `replica` in which so many rows in turn are one user's."""
+        return self.replica(keys, speeds_m_per_s, frames, focus, rng)
 
 
 class NoFading(FadingModel):
@@ -121,7 +141,7 @@ class NoFading(FadingModel):
 class IndependentFading(FadingModel):
     """A fresh draw in every frame, as frequency hopping gives."""
 
-    is_memoryless = True
+    is_memoryless = is_gaussian = True
 
     def __init__(self, scenario: Scenario) -> None:
         super().__init__(scenario)
@@ -129,6 +149,11 @@ class IndependentFading(FadingModel):
 
     def draw(self, users: Users, first_frame: int, out: np.ndarray) -> None:
         _draw_independent(users.keys, first_frame, out, self._quantiles)
+
+    def scattering(
+        self, speed_m_per_s: float, frames: np.ndarray, rng: np.random.Generator
+    ) -> np.ndarray:
+        return np.eye(len(frames))
 
 
 @kernel

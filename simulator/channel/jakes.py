@@ -18,7 +18,7 @@ from ..numerics.compiling import inlined, kernel
 from ..numerics.draws import FADING, stream
 from ..numerics.model import Replica, Users, fresh_keys
 from ..numerics.quantiles import draw_row, normal_quantiles
-from .fading import FadingModel
+from .fading import FadingLaw, FadingModel
 from .path_loss import wavelength_m
 
 MAX_ANTENNAS_IN_ALL = 400_000
@@ -56,6 +56,8 @@ def slowest_m_per_s(scenario: Scenario) -> float:
 
 class JakesFading(FadingModel):
     """A Rician channel's direct path is taken to arrive from the side, with no Doppler shift."""
+
+    is_gaussian = True
 
     def __init__(self, scenario: Scenario) -> None:
         super().__init__(scenario)
@@ -95,31 +97,71 @@ class JakesFading(FadingModel):
         focus: slice,
         rng: np.random.Generator,
     ) -> Replica:
-        """Most have a fade planted in one user's way, at one frame of `focus`.
+        return self.subband_replica(keys, speeds_m_per_s, frames, focus, rng, 1)
+
+    def subband_replica(
+        self,
+        keys: np.ndarray,
+        speeds_m_per_s: np.ndarray,
+        frames: range,
+        focus: slice,
+        rng: np.random.Generator,
+        subbands: int,
+    ) -> Replica:
+        """Most have a fade planted at one frame of `focus`, in one or all subbands of one user.
 
         The way around it is what the correlation makes of it.
         """
-        (slowest_m_per_s, knots_per_frame), users = self._motion, len(keys)
+        (slowest_m_per_s, knots_per_frame), rows = self._motion, len(keys)
         knots = (np.maximum(speeds_m_per_s, slowest_m_per_s) * knots_per_frame).cumsum(axis=1)
-        steps = ((knots + rng.random((users, 1))) * _PHASES).astype(np.int64, order="C")
-        depths, log_fadings = self.law.depths()
-        row, t, channel = -1, 0, np.zeros(2 * self.law.antennas)
+        knots += rng.random((rows // subbands, 1)).repeat(subbands, axis=0)
+        steps, widths = (knots * _PHASES).astype(np.int64, order="C"), sorted({1, subbands})
+        width = widths[rng.integers(2)] if subbands > 1 else 1
+        depths, log_fadings = self._law_of(width).depths()
+        row, t, channel = 0, 0, np.zeros(0)
         kind, place, even = rng.random(), 1 - rng.random(), self._even_depth
         depth = even * (place if kind < _EVEN_SHARE else 1 / place - 1)
         if kind < _EVEN_SHARE + _TAIL_SHARE and depth < depths[-1]:
-            row, t = int(rng.integers(users)), int(rng.integers(focus.start, focus.stop))
-            channel = self._channel_with(math.exp(np.interp(depth, depths, log_fadings)), rng)
-        fading, planted = np.empty(steps.shape), (row, t, channel)
-        _draw_along(fresh_keys(rng, users), steps, *planted, fading, *self._constants)
+            row = int(rng.integers(rows // width)) * width
+            t, power = (
+                int(rng.integers(focus.start, focus.stop)),
+                np.interp(depth, depths, log_fadings),
+            )
+            channel = self._channel_with(math.exp(power), width, rng)
+        fading, planted = np.empty(steps.shape), channel.reshape(-1, 2 * self.law.antennas)
+        _draw_along(fresh_keys(rng, rows), steps, row, t, planted, fading, *self._constants)
+        densities = [self._planted_density(fading[:, focus], width) for width in widths]
+        return Replica(fading, len(widths) / sum(densities))
 
-        depth = np.interp(-np.log(fading[:, focus]), -log_fadings, depths)
+    def scattering(
+        self, speed_m_per_s: float, frames: np.ndarray, rng: np.random.Generator
+    ) -> np.ndarray:
+        slowest_m_per_s, knots_per_frame = self._motion
+        knots = (frames - frames[0]) * (max(speed_m_per_s, slowest_m_per_s) * knots_per_frame)
+        knot, phase = np.divmod(((knots + rng.random()) * _PHASES).astype(np.int64), _PHASES)
+        if knot[-1] < _TAPS:
+            factor = _knot_factor(knot[-1] + 4)[knot[:, None] + np.arange(4)]
+        else:  # a long way: only the knots that it comes by
+            used, near = np.unique(knot[:, None] + np.arange(4), return_inverse=True)
+            factor = _factor_at(used)[near.reshape(-1, 4)]
+        return (_filters()[1][phase, None] @ factor)[:, 0]
+
+    def _law_of(self, subbands: int) -> FadingLaw:
+        """That of the sum over so many."""
+        return FadingLaw(self.law.antennas * subbands, self.law.rician_k)
+
+    def _planted_density(self, fading: np.ndarray, width: int) -> float:
+        """Of replicas whose fades are so many subbands wide, over the channel's own."""
+        (depths, log_fadings), even = self._law_of(width).depths(), self._even_depth
+        sums = fading.reshape(-1, width, fading.shape[1]).sum(axis=1) if width > 1 else fading
+        depth = np.interp(-np.log(sums), -log_fadings, depths)
         density = _EVEN_SHARE * (depth < even) / even + _TAIL_SHARE * even / (even + depth) ** 2
         unplanted = _PLAIN_SHARE + _TAIL_SHARE * even / (even + depths[-1])
-        return Replica(fading, 1 / (unplanted + (density * np.exp(depth)).mean()))
+        return unplanted + (density * np.exp(depth)).mean()
 
-    def _channel_with(self, fading: float, rng: np.random.Generator) -> np.ndarray:
+    def _channel_with(self, fading: float, subbands: int, rng: np.random.Generator) -> np.ndarray:
         """The real and imaginary part of each antenna's channel, given their total power."""
-        antennas, rician_k = self.law.antennas, self.law.rician_k
+        antennas, rician_k = self.law.antennas * subbands, self.law.rician_k
         direction = rng.standard_normal(2 * antennas)
         if rician_k:
             from scipy.stats import vonmises_fisher
@@ -156,6 +198,19 @@ def _filters() -> tuple[np.ndarray, np.ndarray]:
     variance = (shape @ among * shape).sum(axis=1, keepdims=True)
     weights = level + shape * np.sqrt((1 - level @ among @ level) / variance)
     return taps, np.ascontiguousarray(weights)
+
+
+@functools.cache
+def _knot_factor(knots: int) -> np.ndarray:
+    return _factor_at(np.arange(knots))
+
+
+def _factor_at(knots: np.ndarray) -> np.ndarray:
+    """Cholesky's, of the covariance of these knots."""
+    taps = _filters()[0]
+    by_lag = np.append(np.correlate(taps, taps, "full")[_TAPS - 1 :], 0)
+    covariance = by_lag[abs(knots - knots[:, None]).clip(max=_TAPS)]
+    return np.linalg.cholesky(covariance + 1e-12 * np.eye(len(knots)))
 
 
 @kernel
@@ -318,20 +373,22 @@ def _draw_along(
     taps: np.ndarray,
     weights: np.ndarray,
 ) -> None:
-    """The fading at these positions, given that one user's channel is `planted` in one frame."""
-    last_noise, sums = np.empty((len(planted), _SHARED), np.float32), np.empty((4, _KNOTS))
+    """The fading at these positions, given that some rows' channels are `planted` in one frame."""
+    parts = planted.shape[1]
+    last_noise, sums = np.empty((parts, _SHARED), np.float32), np.empty((4, _KNOTS))
     for row in range(len(keys)):
         key, (knot, phase) = keys[row], divmod(steps[row, planted_t], _PHASES)
-        added = np.zeros((len(planted), (_TAPS + 3) * (row == planted_row)))
-        if row == planted_row:
+        is_planted = planted_row <= row < planted_row + len(planted)
+        added = np.zeros((parts, (_TAPS + 3) * is_planted))
+        if is_planted:
             # The least change of the noise that gives this value leaves all else as likely.
             pattern, noise = np.zeros(_TAPS + 3), np.empty(_TAPS + 3)
             for near in range(4):
                 for tap in range(_TAPS):
                     pattern[near + tap] += weights[phase, near] * taps[tap]
-            for part in range(len(planted)):
+            for part in range(parts):
                 draw_row(normal, stream(key, part), knot, noise)
-                missing, power = planted[part] - direct * (part % 2), 0.0
+                missing, power = planted[row - planted_row, part] - direct * (part % 2), 0.0
                 for i in range(len(noise)):
                     missing, power = missing - pattern[i] * noise[i], power + pattern[i] ** 2
                 for i in range(len(noise)):

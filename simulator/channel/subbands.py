@@ -18,6 +18,7 @@ class SubbandFading(FadingModel):
         self.model, self.subbands = model, scenario.subbands
         self.state = tuple((dtype, (self.subbands,)) for dtype in model.state)
         self.fade_frames, self.max_users = model.fade_frames, model.max_users / self.subbands
+        self.is_gaussian = model.is_gaussian
         self.replica_effort = max(model.replica_effort, 0.5) * self.subbands
 
     def draw(self, users: Users, first_frame: int, out: np.ndarray) -> None:
@@ -34,7 +35,13 @@ class SubbandFading(FadingModel):
         rng: np.random.Generator,
     ) -> Replica:
         speeds = speeds_m_per_s.repeat(self.subbands, axis=0)
-        return self.model.replica(_keys(keys, self.subbands), speeds, frames, focus, rng)
+        keys = _keys(keys, self.subbands)
+        return self.model.subband_replica(keys, speeds, frames, focus, rng, self.subbands)
+
+    def scattering(
+        self, speed_m_per_s: float, frames: np.ndarray, rng: np.random.Generator
+    ) -> np.ndarray:
+        return self.model.scattering(speed_m_per_s, frames, rng)
 
     def wavelengths_per_frame(self, speeds_m_per_s: np.ndarray) -> np.ndarray:
         return self.model.wavelengths_per_frame(speeds_m_per_s)

@@ -21,6 +21,9 @@ from ..recording.tallies import TALLY
 from .paths import (
     CLIMBS,
     OPEN,
+    PROBED_FRAMES,
+    RESTORE,
+    SAVE,
     SELECT,
     SERVE,
     SUMS,
@@ -29,19 +32,29 @@ from .paths import (
     Shared,
     advance,
     arrays_of,
+    has_ended,
     tile_of,
 )
 from .selection import PATH, workspace
 from .timeline import Band
-from .window import Window
+from .window import Drawn, Window
+
+_WHOLE_FRAME = SELECT | OPEN | SERVE
 
 
 class Ensemble:
     """For the window's users in `rows`, under grants that stand or under a compiled policy."""
 
-    def __init__(self, window: Window, rows: np.ndarray, paths: int, rng: np.random.Generator):
+    def __init__(
+        self,
+        window: Window,
+        rows: np.ndarray,
+        paths: int,
+        rng: np.random.Generator,
+        drawn: Drawn | None = None,
+    ):
         self.window, self.rows, engine = window, rows, window.timeline.engine
-        self.stretch, queues, self.weight = window.draw(rows, rng)
+        self.drawn = self.stretch, queues, self.weight = drawn or window.draw(rows, rng)
         users, user_class, shape = len(rows), window.user_class[rows], (paths, len(rows))
         reports = new_reports(window.user_id[rows], user_class, engine.coding[:, 1])
         sources = self.stretch.randomness.sources
@@ -72,10 +85,22 @@ class Ensemble:
         for number in range(len(engine.traffic)):
             air.join(state.radio, (0, user_class == number), number)
         state.grants["block_error"], state.grants["q_inv"] = engine.coding[user_class].T
-        self.granting = self._granting()
+        state.sums["probed_frames"] = PROBED_FRAMES * window.timeline.is_probed
+        self.granting, self._probed = self._granting(), state.sums["probed"][0]
 
-    def run(self) -> None:
-        self._advance(0, len(self.window.frames), SELECT | OPEN | SERVE)
+    def run(self, start: int = 0, stop: int | None = None) -> None:
+        self._advance(start, len(self.window.frames) if stop is None else stop, _WHOLE_FRAME)
+
+    def save(self, row: int, entry: int) -> None:
+        """Keep the state of a path that goes alone, for probes of one user's packets in a frame."""
+        sums = self.state.sums[0]
+        sums["probed_row"], sums["probed_entry"] = row, self.window.frames[entry]
+        self._advance(0, 0, SAVE)
+
+    def rerun(self, start: int, stop: int) -> np.ndarray:
+        """Go from that state until the packets are gone, and return what `SUMS` has of them."""
+        self._advance(start, stop, RESTORE | _WHOLE_FRAME)
+        return self._probed
 
     def select(self, t: int) -> None:
         """For a caller who goes frame by frame: this, and then `open` and `serve` for each path."""
@@ -122,8 +147,15 @@ class PythonEnsemble(Ensemble):
 
     granting: Answers
 
-    def __init__(self, window: Window, rows: np.ndarray, paths: int, rng: np.random.Generator):
-        super().__init__(window, rows, paths, rng)
+    def __init__(
+        self,
+        window: Window,
+        rows: np.ndarray,
+        paths: int,
+        rng: np.random.Generator,
+        drawn: Drawn | None = None,
+    ):
+        super().__init__(window, rows, paths, rng, drawn)
         self._scenario, start = window.timeline.engine.scenario, window.frames.start
         earlier = [own for frame, own in window.timeline.allocators if frame <= start]
         self._rng = np.random.default_rng(rng.integers(2**63))
@@ -131,21 +163,32 @@ class PythonEnsemble(Ensemble):
         control = ControlLoop(self._scenario, answers_stand=False, first_frame=start)
         self._owners = [(allocator, control)] * paths
 
-    def run(self) -> None:
-        for t in range(len(self.window.frames)):
+    def run(self, start: int = 0, stop: int | None = None) -> None:
+        for t in range(len(self.window.frames))[start:stop]:
             self.select(t)
             self.open(t, range(len(self._owners)))
             self.serve(t, range(len(self._owners)))
+
+    def save(self, row: int, entry: int) -> None:
+        super().save(row, entry)
+        self._copy_owner(0, 1)
+
+    def rerun(self, start: int, stop: int) -> np.ndarray:
+        super().rerun(start, start)
+        self._copy_owner(1, 0)
+        for t in range(start, stop):
+            if has_ended(self.state.sums[0], self.state.queues[0], self.window.frames[t]):
+                break
+            self.run(t, t + 1)
+        return self._probed
 
     def select(self, t: int) -> None:
         super().select(t)
         if t < self.stretch.split_from:
             return
-        with blaming("it could not be copied"):
-            for path, parent in enumerate(self.state.paths["parent"].tolist()):
-                if parent != path:
-                    allocator, control = self._owners[parent]
-                    self._owners[path] = copy_of(allocator, self._rng), copy.copy(control)
+        for path, parent in enumerate(self.state.paths["parent"].tolist()):
+            if parent != path:
+                self._copy_owner(parent, path)
 
     def open(self, t: int, paths: range) -> None:
         for shown in self.granting.backlog_bits, self.granting.frames_left:
@@ -158,6 +201,11 @@ class PythonEnsemble(Ensemble):
         if paths and (span := self.window.span_at[t]) < len(self.window.spans):
             self._ask(t, span, paths)
         super().serve(t, paths)
+
+    def _copy_owner(self, parent: int, child: int) -> None:
+        allocator, control = self._owners[parent]
+        with blaming("it could not be copied"):
+            self._owners[child] = copy_of(allocator, self._rng), copy.copy(control)
 
     def _ask(self, t: int, span: int, paths: range) -> None:
         window, answers, frame = self.window, self.granting, self.window.frames[t]

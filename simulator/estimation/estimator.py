@@ -12,6 +12,7 @@ from ..numerics.cores import side_by_side
 from .ensemble import Ensemble, PythonEnsemble
 from .paths import CLIMBS
 from .planning import Planner, Round
+from .probes import probed_corruption
 from .samples import Sample, Samples
 from .timeline import Timeline
 from .window import Phases, Window
@@ -36,7 +37,10 @@ class Estimator:
     def samples(self) -> Samples:
         settled = self._long_climbs(self._samples) < _MANY_LONG_CLIMBS
         user_class, deadlines = np.array(self.timeline.user_class), self.timeline.latency_bins
-        return Samples(self._samples, user_class, deadlines, self._alpha, settled)
+        engine = self.timeline.engine
+        finds_fades = self.timeline.is_probed or math.isinf(engine.fading.law.rician_k)
+        is_sought = engine.air.is_blind and finds_fades
+        return Samples(self._samples, user_class, deadlines, self._alpha, settled, is_sought)
 
     @property
     def is_saturated(self) -> bool:
@@ -57,7 +61,7 @@ class Estimator:
     def find_lead(self, budget: float) -> None:
         """Lengthen the lead until few losses took longer to build up. Pilots count in no result."""
         for _ in range(_PILOTS):
-            plan = self.planner.round(budget * _PILOT_SHARE, _PILOT_WINDOWS)
+            plan = self.planner.round(budget * _PILOT_SHARE, _PILOT_WINDOWS)._replace(probes=0)
             if not plan.windows or self._long_climbs(self._run(plan)).max() < _FEW_LONG_CLIMBS:
                 return
             if not self._lengthen_lead(budget):
@@ -126,9 +130,8 @@ class Estimator:
             try:
                 for number, (phases, chance) in waiting:
                     ensembles = self._ensembles(plan, number, phases)
-                    samples[number] = self._sample(
-                        phases.tally_from, ensembles, plan.paths / chance
-                    )
+                    weight, probe = plan.paths / chance, partial(self._probe, plan, number)
+                    samples[number] = self._sample(phases.tally_from, ensembles, weight, probe)
                     show(len(samples))
             finally:  # after an error or Ctrl-C, the other threads find nothing left
                 list(waiting)
@@ -137,7 +140,20 @@ class Estimator:
         self.spent += plan.windows * plan.window_effort
         return [samples[number] for number in range(len(windows))]
 
-    def _sample(self, frame: int, ensembles: list[Callable[[], Ensemble]], weight: float) -> Sample:
+    def _probe(self, plan: Round, number: int, ensemble: Ensemble) -> np.ndarray | float:
+        """An ensemble that has a deep fade planted weighs next to nothing, and gets as few."""
+        if not plan.probes:
+            return 0.0
+        rng = self._rng(3, number, ensemble.rows[0])
+        return probed_corruption(ensemble, plan.probes * ensemble.weight, rng)
+
+    def _sample(
+        self,
+        frame: int,
+        ensembles: list[Callable[[], Ensemble]],
+        weight: float,
+        probe: Callable[[Ensemble], np.ndarray | float],
+    ) -> Sample:
         classes, bins = len(self.timeline.engine.traffic), max(self.timeline.latency_bins)
         user_id, packets = [np.empty(0, np.int64)], [np.empty((0, 3))]
         latency, climbs = np.zeros((classes, bins)), np.zeros((classes, CLIMBS))
@@ -149,7 +165,8 @@ class Estimator:
                 state.tallies[k] for k in ("late", "corrupted", "delivered")
             )
             user_id.append(ensemble.window.user_id[ensemble.rows])
-            packets.append(own * np.array([late, corrupted, late + corrupted + delivered]).T)
+            judged = late + corrupted + delivered
+            packets.append(own * np.array([late, corrupted + probe(ensemble), judged]).T)
             latency, climbs = latency + own * state.latency, climbs + own * state.late_by_climb
             present = state.users["user_class"]
             climb = state.sums["longest_climb"] / len(state.paths)

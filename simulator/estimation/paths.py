@@ -16,7 +16,11 @@ from ..numerics.draws import stream, uniform
 from .luck import Randomness, draw_frame
 from .selection import AGES, Workspace, select
 
-SELECT, OPEN, SERVE = 1, 2, 4
+SELECT, OPEN, SERVE, SAVE, RESTORE = 1, 2, 4, 8, 16
+"""The last two come first: path 0 is kept in path 1, or goes back to it to be a probe."""
+
+PROBED_FRAMES = 128
+"""The longest that a probe follows a packet."""
 
 CLIMBS = 32
 SUMS = np.dtype(
@@ -25,6 +29,10 @@ SUMS = np.dtype(
         ("late_row", "i8"),  # and a user who lost one
         ("late_chance", "f8"),  # lately, of any in a frame
         ("longest_climb", "f8"),  # the most frames for which a path has been rare
+        ("probed_frames", "i8"),  # unhurried packets that end within so many are left to probes
+        ("probed_row", "i8"),  # the user whom a probe follows,
+        ("probed_entry", "i8"),  # and the frame in which its packets enter
+        ("probed", "f8", (2,)),  # those corrupted, as of that frame and of the one before
     ]
 )
 
@@ -95,14 +103,20 @@ class WeightedLog(NamedTuple):
         latency_bin: int,
         late: bool,
         damaged: float,
+        unhurried: bool,
     ) -> None:
         if late:
             tally.late += self.weight
             self.sums[0].late, self.sums[0].late_row = self.sums[0].late + 1, user.id
-        else:
-            tally.corrupted += self.weight * damaged
-            tally.delivered += self.weight * (1 - damaged)
-            self.latency[user.user_class, latency_bin] += self.weight * (1 - damaged)
+            return
+        self.latency[user.user_class, latency_bin] += self.weight * (1 - damaged)
+        sums = self.sums[0]
+        if unhurried and frame - entered < sums.probed_frames:
+            if user.id == sums.probed_row and 0 <= sums.probed_entry - entered < 2:
+                sums.probed[sums.probed_entry - entered] += damaged
+            damaged = 0.0
+        tally.corrupted += self.weight * damaged
+        tally.delivered += self.weight * (1 - damaged)
 
 
 @with_methods
@@ -153,10 +167,18 @@ def advance(
 ) -> bool:
     """Do these `parts` of frames `start` to `stop`, for some paths. False if a policy failed."""
     paths, sums = state.paths, state.sums[0]
+    if parts & (SAVE | RESTORE):
+        _copy_path(state, radio, int(parts & SAVE == 0), int(parts & SAVE != 0))
+        radio.forget_report(radio.state_of_path(state.radio, 0), sums.probed_row)
+        sums.probed[0] = sums.probed[1] = 0.0
     for t in range(start, stop):
+        if parts & RESTORE and has_ended(sums, state.queues[0], stretch.first_frame + t):
+            break
         span, key = stretch.span_at[t], stream(stretch.key, t)
         if parts & SELECT:
             _begin_frame(state, stretch, radio, t, key)
+            if t == start or span != stretch.span_at[t - 1]:
+                _begin_span(state, stretch, radio, t)
         for p in range(first_path, min(stop_path, 1 if t < stretch.split_from else len(paths))):
             path, queues, batches = paths[p], state.queues[p], state.batches[p]
             arrays, salt = arrays_of(state, radio, p), stream(stream(key, p), -1)
@@ -176,8 +198,16 @@ def advance(
                     of_class = state.late_by_climb[state.users[sums.late_row].user_class]
                     of_class[int(math.log2(path.rare_frames + 1))] += weight * sums.late
                 path.late_row = sums.late_row
-                _judge(path, queues, batches, state.is_on[p], stretch, t)
+                if t + 1 >= stretch.split_from:
+                    _judge(path, queues, batches, state.is_on[p], stretch, t)
     return True
+
+
+@portable
+def has_ended(sums: Record, queues: np.ndarray, frame: int) -> bool:
+    """Whether a probe's packets have entered and are gone."""
+    queue = queues[sums["probed_row"]]
+    return frame > sums["probed_entry"] and queue["batches"] + queue["in_flight"] == 0
 
 
 @portable
@@ -197,7 +227,7 @@ def tile_of(state: Paths, stretch: Stretch, radio: Radio, p: int, t: int, salt: 
 
 @inlined
 def _begin_frame(state: Paths, stretch: Stretch, radio: Radio, t: int, key: int) -> None:
-    paths, sums, span = state.paths, state.sums[0], stretch.span_at[t]
+    paths, sums = state.paths, state.sums[0]
     sums.late_chance *= 1 - _FORGETTING
     if t < stretch.split_from:
         paths[0].luck = 1 - uniform(key, -1)
@@ -207,14 +237,18 @@ def _begin_frame(state: Paths, stretch: Stretch, radio: Radio, t: int, key: int)
             sums.longest_climb = max(sums.longest_climb, path.rare_frames)
             if path.parent != p:
                 _copy_path(state, radio, path.parent, p)
-    if t == 0 or span != stretch.span_at[t - 1]:
-        for row, link in enumerate(state.links):
-            link.gain = stretch.gain[span, row]
-            for p in range(len(paths)):
-                state.reports[p, row].gain, queue = link.gain, state.queues[p, row]
-                if not stretch.present[span, row]:  # its packets are abandoned
-                    queue.batches = 0
-                    radio.forget(radio.state_of_path(state.radio, p), row)
+
+
+@inlined
+def _begin_span(state: Paths, stretch: Stretch, radio: Radio, t: int) -> None:
+    span = stretch.span_at[t]
+    for row, link in enumerate(state.links):
+        link.gain = stretch.gain[span, row]
+        for p in range(1 if t < stretch.split_from else len(state.paths)):
+            state.reports[p, row].gain, queue = link.gain, state.queues[p, row]
+            if not stretch.present[span, row]:  # its packets are abandoned
+                queue.batches = 0
+                radio.forget(radio.state_of_path(state.radio, p), row)
 
 
 @inlined

@@ -21,6 +21,9 @@ _PYTHON_EFFORT, _COPIED_OBJECT_EFFORT = 1000, 40  # of that frame, where Python 
 _SETUP_EFFORT = 6000  # of an ensemble, and of a window
 _RUN_SHARE, _SPAN_EFFORT = 0.27, 2000  # a run's frame over a path's, and a span of a run
 
+_PROBE_EFFORT, _PROBE_FRAMES = 1500, 8  # its fading and Python's part, and its frames on average
+_PROBES_SHARE = 0.4  # of the effort, where there are probes
+
 _LEAST_WINDOWS, _USUAL_WINDOWS, _MANY_WINDOWS = 8, 32, 2000
 _LEAST_PATHS, _ENOUGH_PATHS, _MOST_PATHS = 32, 128, 1024
 _MOST_BATCHES = 4_000_000  # in all the queues of an ensemble, which bounds its memory
@@ -34,6 +37,8 @@ class Round(NamedTuple):
     stride: int
     """Where users are apart, a window takes one in so many."""
     window_effort: float
+    probes: float
+    """For each ensemble."""
 
 
 class Planner:
@@ -67,6 +72,10 @@ class Planner:
         rows = (1 if self.users_are_apart else users.max()) * (batches + 10)
         self._least_paths = _LEAST_PATHS // (1 + self.in_python)
         self._most_paths = min(_MOST_PATHS, _MOST_BATCHES // rows)
+        # Paths share their fading on such a link, so without a source they would all be alike.
+        if engine.air.is_blind and not any(own.source for own in engine.traffic):
+            self._least_paths = self._most_paths = 1
+        self._probes_share = _PROBES_SHARE * timeline.is_probed
         # What no path can redraw takes more windows to meet, and what is rare in it takes many.
         self._windows = _USUAL_WINDOWS * (1 if all(own.source for own in engine.traffic) else 4)
         if any(own.has_rare_stretches for own in engine.traffic) or not engine.fading.is_memoryless:
@@ -77,7 +86,8 @@ class Planner:
         is_compiled = not (self.users_are_apart or self.in_python)
         alone = max(4 * self.lead, _LEAST_ALONE_FRAMES) if is_compiled else 2 * self.lead
         alone = max(alone, self._report_frames + self.lead)
-        return Lengths(*(min(frames, self._end) for frames in (alone, self.lead, 2 * self.lead)))
+        tallied = 2 * (self.lead if self._most_paths > 1 else alone)
+        return Lengths(*(min(frames, self._end) for frames in (alone, self.lead, tallied)))
 
     def round(self, effort: float, windows: int | None = None) -> Round:
         """About so many windows; fewer where the least ensembles are too much for the effort."""
@@ -85,6 +95,7 @@ class Planner:
         fixed = alone * self._frame_effort + sum(self.lengths) * self._replica_effort
         fixed += _SETUP_EFFORT * (self._ensembles + 1)
         per_path = (lead + tallied) * self._frame_effort
+        fixed, per_path = (own / (1 - self._probes_share) for own in (fixed, per_path))
         paths = min((effort / windows - fixed) / per_path, self._most_paths)
         # In a shared band losses build up slowly, and a small ensemble loses its way to them.
         is_small = paths < _ENOUGH_PATHS and not self.users_are_apart
@@ -94,7 +105,9 @@ class Planner:
         each = fixed + paths * per_path
         stride = math.ceil(each * min(windows, _USUAL_WINDOWS) / effort - 0.01)
         stride = max(1, min(stride, int(self._ensembles)))
-        return Round(int(effort * stride / each + 1e-9), paths, stride, each / stride)
+        probe_effort = _PROBE_EFFORT * self._ensembles + _PROBE_FRAMES * self._frame_effort
+        probes = self._probes_share * each / probe_effort
+        return Round(int(effort * stride / each + 1e-9), paths, stride, each / stride, probes)
 
     def affords(self, effort: float) -> bool:
         return self.round(effort).windows >= _LEAST_WINDOWS
@@ -103,7 +116,7 @@ class Planner:
         """This effort, doubled until its round is large enough to be of use; or the most."""
         while effort < most / 2:
             windows, paths, stride, _ = self.round(effort)
-            enough = self.users_are_apart or self.in_python
+            enough = self.users_are_apart or self.in_python or self._most_paths == 1
             enough |= paths * windows >= _ENOUGH_PATHS * _LEAST_WINDOWS
             if enough and windows >= 2 * _LEAST_WINDOWS and stride == 1:
                 return effort

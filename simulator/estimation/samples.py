@@ -85,7 +85,8 @@ def _rough_bound(share: np.ndarray) -> np.ndarray:
 
 class Samples:
     """`user_class` is by user id, and `deadlines` are in bins of latency. A class's late packets
-    give no interval unless they `have_settled`: the ensembles were long enough to build them up."""
+    give no interval unless they `have_settled`: the ensembles were long enough to build them up.
+    Where `corruption_is_sought` as a rare event, meeting little of it gives a bound too."""
 
     def __init__(
         self,
@@ -94,9 +95,13 @@ class Samples:
         deadlines: Sequence[int],
         alpha: float,
         have_settled: np.ndarray,
+        corruption_is_sought: bool = False,
     ) -> None:
         self._alpha, self._have_settled, self._user_class = alpha, have_settled, user_class
         self._deadlines = deadlines
+        self._bounds_corruption = (
+            corruption_is_sought and len(samples) >= _LEAST_WINDOWS_FOR_A_BOUND
+        )
         self._frames = np.array([sample.frame for sample in samples])
         self._user = np.concatenate([sample.user_id for sample in samples])
         self._packets = np.concatenate([sample.packets for sample in samples])
@@ -167,6 +172,8 @@ class Samples:
         both = self._tail(self._delivered, packets[..., :2].sum(axis=2), packets[..., 2])
         # Decoding errors are met in every window, and must not pass for hits of the long latencies.
         corrupted = self._tail(0 * self._delivered, packets[..., 1], packets[..., 2])
+        judged = packets[..., 2].sum(axis=0)[:, None]
+        corrupted = corrupted._replace(high=self._corruption_high(corrupted, judged))
         rough = np.maximum(_rough_bound(later.value), self.extrapolated_late()[:, None])
         bound = np.minimum.accumulate(np.minimum(later.high, rough), axis=1)
         is_known = later.low > 0
@@ -174,6 +181,17 @@ class Samples:
         return Share(
             both.value, low, np.where(is_known, both.high, corrupted.high + bound).clip(max=1)
         )
+
+    def _corruption_high(self, corrupted: Share, judged: np.ndarray) -> np.ndarray:
+        """A group with too few hits is bounded by the whole cell's, or as late packets are."""
+        if not self._bounds_corruption:
+            return corrupted.high
+        _, part, whole = self._of_class.sum(axis=1).T
+        cell = share_of(part, whole, np.zeros(len(part), int), 1, self._alpha)
+        rough = _rough_bound(np.fmax(np.fmax(corrupted.value, cell.value), 1e-300))
+        with np.errstate(divide="ignore"):
+            bound = np.minimum(rough, cell.high * whole.sum() / judged)
+        return np.where(corrupted.low > 0, corrupted.high, bound)
 
     @cached_property
     def _late_tail(self) -> Share:
@@ -192,6 +210,8 @@ class Samples:
         given = packets[:, 2], group, len(late_bound), self._alpha
         late, both = share_of(packets[:, 0], *given), share_of(packets[:, :2].sum(axis=1), *given)
         corrupted = share_of(packets[:, 1], *given, is_steady=True)
+        judged = np.bincount(group, packets[:, 2], len(late_bound))
+        corrupted = corrupted._replace(high=self._corruption_high(corrupted, judged))
         is_known = (late.low > 0) & settled
         late_low = np.where(is_known, late.low, 0.0)
         late_high = np.where(is_known, late.high, np.fmin(np.maximum(late_bound, late.value), 1))

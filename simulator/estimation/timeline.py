@@ -51,6 +51,8 @@ class Timeline:
         self.changes = self._values = 0
         scenario = engine.scenario
         self.deadline_frames = max(own.scenario.service_frames for own in engine.traffic)
+        self.is_probed = engine.air.is_blind and engine.fading.is_gaussian
+        """If so, the corruption of packets that were not hurried is left to probes."""
         self.latency_bins = [scenario.latency_bins_of(own.scenario) for own in engine.traffic]
         """Up to each class's deadline."""
         self.wait_frames = scenario.control_period_frames - 1

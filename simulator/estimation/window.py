@@ -110,7 +110,7 @@ class Window:
         queues = np.array(list(map(engine.empty_queue, classes, keys, joins)), QUEUE)
         by_frame, quantiles = fading.T[..., None].copy(), engine.fading.law.quantiles
         randomness = Randomness(self._sources[rows], arrivals, by_frame, quantiles)
-        draws = engine.air.window_draws(frames.start, fading, self.speeds.take(rows, 1), waits)
+        draws = engine.air.window_draws(by_frame, self.speeds.take(rows, 1), waits)
         timing = frames.start, split_from, tally_from, self.span_at
         links = present, self.gain.take(rows, 1), self._work_per_bit.take(rows, 1)
         key, tilt = int(fresh_keys(rng, 1)[0]), min(max(_FEW_USERS / len(rows), _LEAST_TILT), 1.0)
@@ -119,6 +119,24 @@ class Window:
             queues,
             weight,
         )
+
+    def unsplit(self, drawn: Drawn, rows: np.ndarray, rng: np.random.Generator) -> Drawn:
+        """The same for one path that tallies nothing, with all of its arrivals given."""
+        stretch, frames, classes = drawn.stretch, self.frames, self.user_class[rows]
+        arrivals, is_there = (
+            stretch.randomness.given_arrivals.copy(),
+            stretch.present[self.span_at].T,
+        )
+        for number, model in enumerate(self.timeline.engine.traffic):
+            if model.source and (own := classes == number).any():
+                speeds = self.speeds[:, rows[own]][self.span_at].T
+                fresh = model.replica(self.keys[rows[own]], speeds, frames, slice(0), rng)
+                arrivals[own] += fresh.values * is_there[own]
+        silent = np.zeros(len(rows), SOURCE)
+        silent["start_chance"] = 1
+        randomness = stretch.randomness._replace(sources=silent, given_arrivals=arrivals)
+        never = {"split_from": len(frames) + 1, "tally_from": len(frames)}
+        return drawn._replace(stretch=stretch._replace(randomness=randomness, **never))
 
     def _set_grants(self, n: int, rows: np.ndarray, answer: Allocation) -> None:
         engine, grants = self.timeline.engine, np.zeros(len(rows), GRANT)

@@ -101,5 +101,8 @@ class Radio(Protocol):
     def copy_state(self, own: Any, parent: int, child: int, row: int) -> None:
         """From one of those paths to another."""
 
+    def forget_report(self, own: Any, row: int) -> None:
+        """Read it again when it is next needed, since the user's fading has been replaced."""
+
     def forget(self, own: Any, row: int) -> None:
         """Give up a user's blocks in flight, as it leaves."""

@@ -52,7 +52,8 @@ SENT = np.dtype(
         ("first_block", "i8"),
         ("last_block", "i8"),
         ("damaged", "f8"),  # the chance, in a run 0 or 1, that one of them failed for good
-        ("waiting", "i4"),  # for so many of them
+        ("waiting", "i2"),  # for so many of them
+        ("is_hurried", "i2"),  # one of them was neither sent at once nor chosen to meet its target
         ("is_late", "i2"),
         ("is_open", "i2"),  # the rest of it is still in the queue, so it is the last record
     ]
@@ -89,7 +90,7 @@ class Sender(NamedTuple):
 
 @inlined
 def fill_block(
-    sender: Sender, batches: np.ndarray, frame: int, bits: float, attempt: Attempt
+    sender: Sender, batches: np.ndarray, frame: int, bits: float, is_assured: bool, attempt: Attempt
 ) -> bool:
     """Move so many bits from the queue into a new block. Returns whether any packet waits for it.
 
@@ -108,6 +109,7 @@ def fill_block(
         record = sender.sent[entity.sent - 1]
         if bits:
             record.last_block = attempt.block
+            record.is_hurried |= not is_assured and frame > batch.entered_frame + 1
             is_awaited |= _carry(sender, record, attempt)
         if bits >= left:
             record.packets = 1 if is_begun else min(batch.packets, int(bits / left))
@@ -163,6 +165,7 @@ def _begin(record: Record, batch: Record, block: int) -> None:
     record.entered_frame, record.first_block, record.last_block = batch.entered_frame, block, -1
     record.wait_frames, record.wait_step = batch.wait_frames, batch.wait_step
     record.damaged, record.waiting, record.is_late, record.is_open = 0.0, 0, False, True
+    record.is_hurried = False
 
 
 @inlined
@@ -193,5 +196,6 @@ def _settle(sender: Sender, record: Record, frame: int) -> None:
         waited = frame - entered + record.wait_frames - n * record.wait_step
         rounded_up = max(math.ceil(waited * sender.latency_steps - 1e-6), 0)
         latency_bin = min(rounded_up, log.latency.shape[1] - 1)
-        log.settle(sender.user, sender.tally, entered, frame, latency_bin, late, record.damaged)
+        fate = late, record.damaged, not record.is_hurried
+        log.settle(sender.user, sender.tally, entered, frame, latency_bin, *fate)
     sender.queue.in_flight -= record.packets

@@ -91,6 +91,9 @@ class IdealRadio(NamedTuple):
     def copy_state(self, own: Any, parent: int, child: int, row: int) -> None:
         pass
 
+    def forget_report(self, own: Any, row: int) -> None:
+        pass
+
     def forget(self, own: Any, row: int) -> None:
         pass
 
@@ -162,7 +165,7 @@ def _transmit(
         else:
             left -= room
             break
-        log.settle(user, tally, entered, frame, frame - entered, late, damaged)
+        log.settle(user, tally, entered, frame, frame - entered, late, damaged, False)
         left, damaged, ended_bits = 0.0, 0.0, ended_bits + bits
         head, batch.packets = head + (packets == 1), packets - 1
 

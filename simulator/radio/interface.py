@@ -26,6 +26,8 @@ class AirInterface(Constant):
     state: tuple[DTypeLike, ...] = ()
     """For each, the engine keeps an array with a row for every user, zero when it joins."""
     subbands = 1
+    is_blind = False
+    """Whether blocks fail by fading that the sender does not know."""
     report_frames = 0
     """The greatest age of the fading that a block is chosen by."""
     packet_effort = 0.0
@@ -58,11 +60,14 @@ class AirInterface(Constant):
         """A `Frame`'s fading, CSI and free band, from `start` on. Each is read once it is open."""
         raise NotImplementedError
 
-    def window_draws(
-        self, first_frame: int, fading: np.ndarray, speeds_m_per_s: np.ndarray, waits: Any
-    ) -> Any:
-        """For `Radio.draws_of_path`. Speeds are by span and user, and `waits` may be None."""
+    def window_draws(self, fading: np.ndarray, speeds_m_per_s: np.ndarray, waits: Any) -> Any:
+        """For `Radio.draws_of_path`, from each frame's `Tile.fading` and each span's speeds."""
         return None
+
+    def deciding_frames(self, frames: range) -> np.ndarray:
+        """If it `is_blind`: for a block that begins in each of these frames, that of its report
+        and then those of its transmissions. They count from the first, and lie far off if none."""
+        raise NotImplementedError
 
     def shown_to_paths(
         self, fading: np.ndarray, rows: np.ndarray, opened: Iterable[tuple[Arrays, Tile]]

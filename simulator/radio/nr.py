@@ -27,12 +27,12 @@ from .instants import TIMED_BATCH
 from .interface import AirInterface
 from .nr_blocks import Known, flat_csi
 from .nr_radio import NrRadio
-from .nr_state import KNOWN, TTI, NrDraws, NrState, Schedule, read_report
+from .nr_state import KNOWN, TTI, NrDraws, NrState, Schedule, measured_in, read_report
 
 
 class NrInterface(AirInterface):
     batch = TIMED_BATCH
-    packet_effort = 25.0
+    is_blind, packet_effort = True, 25.0
     radio: NrRadio
 
     def __init__(self, scenario: Scenario, traffic: Sequence[TrafficModel], reserved: bool) -> None:
@@ -94,15 +94,20 @@ class NrInterface(AirInterface):
 
         return tuple(map(itemgetter(n), each) for n, each in enumerate(tee(frames(), 3)))
 
-    def window_draws(
-        self, first_frame: int, fading: np.ndarray, speeds_m_per_s: np.ndarray, waits: Any
-    ) -> NrDraws:
-        """By report, span and frame first, so that each frame's part has a tile's layout."""
-        state = [np.zeros(speeds_m_per_s.shape[1], dtype) for dtype in self.reports.state]
-        reported = self.reports.holding(fading, first_frame, state).T[..., None].copy()
+    def window_draws(self, fading: np.ndarray, speeds_m_per_s: np.ndarray, waits: Any) -> NrDraws:
+        """By frame or span first, so that each frame's part has a tile's layout."""
         wavelengths = self.fading.wavelengths_per_frame(speeds_m_per_s.ravel())
         waits = NO_WAITS[None] if waits is None else waits.swapaxes(0, 1)[:, :, None]
-        return NrDraws(reported, wavelengths.reshape(speeds_m_per_s.shape), waits.copy(), 0)
+        return NrDraws(fading, wavelengths.reshape(speeds_m_per_s.shape), waits.copy(), 0)
+
+    def deciding_frames(self, frames: range) -> np.ndarray:
+        schedule, frame = self.radio.schedule, np.arange(frames.start, frames.stop)
+        found, after = [measured_in(schedule, frame)], schedule.ttis["retransmit_after"]
+        for _ in range(schedule.max_transmissions):
+            wait = after[frame % len(after)]
+            found.append(np.where(wait, frame, NEVER))
+            frame = frame + wait
+        return (np.column_stack(found) - frames.start).clip(min=0)
 
     def shown_to_paths(
         self, fading: np.ndarray, rows: np.ndarray, opened: Iterable[tuple[Arrays, Tile]]

@@ -12,8 +12,18 @@ from ..mac.queues import Record, backlog_bits, frames_left
 from ..mac.radio import Arrays, Taken, Tile
 from ..numerics.compiling import inlined, subroutine, with_methods
 from ..numerics.draws import INSTANT, stream
+from .harq import NEVER
 from .instants import arrive_timed
-from .nr_state import NrDraws, NrState, Schedule, copy_user, forget_user, is_downlink, update_csi
+from .nr_state import (
+    NrDraws,
+    NrState,
+    Schedule,
+    copy_user,
+    forget_user,
+    is_downlink,
+    measured_in,
+    update_csi,
+)
 from .transmission import retransmit_due, transmit_new
 
 _ROUNDING = 1e-9  # of a PRB
@@ -108,14 +118,15 @@ class NrRadio(NamedTuple):
         return NrState(own.csi[path], own.entities[path], own.blocks[path], own.sent[path])
 
     def draws_of_path(self, draws: Any, first_frame: int, t: int, span: int, salt: int) -> Any:
-        period = self.schedule.report_period_frames
-        since = first_frame - self.schedule.report_delay_frames
-        reported = draws.reported[(since + t) // period - since // period]
+        reported = draws.reported[max(measured_in(self.schedule, first_frame + t) - first_frame, 0)]
         waits = draws.waits[min(t, len(draws.waits) - 1)]
         return NrDraws(reported, draws.wavelengths_per_frame[span], waits, salt)
 
     def copy_state(self, own: Any, parent: int, child: int, row: int) -> None:
         copy_user(self.state_of_path(own, parent), self.state_of_path(own, child), row)
+
+    def forget_report(self, own: Any, row: int) -> None:
+        own.csi[row].report_frame = -NEVER
 
     def forget(self, own: Any, row: int) -> None:
         forget_user(own.entities[row])

@@ -1,13 +1,13 @@
 """What the station knows of each user on the NR link, and when it may send."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..link.nr import CSI
 from ..mac.queues import Record
 from ..mac.radio import Arrays, Tile
-from ..numerics.compiling import inlined
+from ..numerics.compiling import inlined, portable
 from .harq import NEVER
 
 KNOWN = np.dtype(
@@ -69,6 +69,13 @@ def is_downlink(schedule: Schedule, frame: int) -> bool:
 def next_attempt_frame(schedule: Schedule, frame: int) -> int:
     """The first in which a block that fails in this downlink TTI can go again."""
     return frame + _tti(schedule, frame).retransmit_after
+
+
+@portable
+def measured_in(schedule: Schedule, frame: Any) -> Any:
+    """The frame of the report that holds in this one."""
+    period = schedule.report_period_frames
+    return (frame - schedule.report_delay_frames) // period * period
 
 
 @inlined

@@ -39,7 +39,7 @@ def transmit_new(
         sender.tally.blocks += 1
         sender.tally.failed_blocks += attempt.fails
         entity.next_block += 1
-    if fill_block(sender, arrays.batches[row], frame, bits, attempt):
+    if fill_block(sender, arrays.batches[row], frame, bits, csi.is_assured != 0, attempt):
         block.due_frame = attempt.next_frame
         entity.due_frame = min(entity.due_frame, attempt.next_frame)
     elif entity.due_frame == NEVER:

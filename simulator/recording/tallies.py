@@ -54,8 +54,12 @@ class Outcomes(Protocol):
         latency_bin: int,
         late: bool,
         damaged: float,
+        unhurried: bool,
     ) -> None:
-        """Add a packet whose fate is sealed in this frame."""
+        """Add a packet whose fate is sealed in this frame.
+
+        It was `unhurried` if each of its NR blocks went at once or was chosen to meet its target.
+        """
 
 
 @with_methods
@@ -81,6 +85,7 @@ class Log(NamedTuple):
         latency_bin: int,
         late: bool,
         damaged: float,
+        unhurried: bool,
     ) -> None:
         if not (late or damaged):
             tally.delivered += 1
