@@ -115,7 +115,7 @@ class Planner:
     def worthwhile(self, effort: float, most: float) -> float:
         """This effort, doubled until its round is large enough to be of use; or the most."""
         while effort < most / 2:
-            windows, paths, stride, _ = self.round(effort)
+            windows, paths, stride, *_ = self.round(effort)
             enough = self.users_are_apart or self.in_python or self._most_paths == 1
             enough |= paths * windows >= _ENOUGH_PATHS * _LEAST_WINDOWS
             if enough and windows >= 2 * _LEAST_WINDOWS and stride == 1:
