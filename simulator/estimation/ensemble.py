@@ -75,6 +75,7 @@ class Ensemble:
             tallies=np.zeros(users, TALLY),
             arrivals=np.empty((users, 1), np.int32),
             latency=np.zeros((len(engine.traffic), max(window.timeline.latency_bins))),
+            queued=np.zeros((len(engine.traffic), window.timeline.deadline_frames)),
             late_by_climb=np.zeros((len(engine.traffic), CLIMBS)),
             sums=np.zeros(1, SUMS),
             space=workspace(paths),

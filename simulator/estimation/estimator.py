@@ -36,8 +36,8 @@ class Estimator:
     @property
     def samples(self) -> Samples:
         settled = self._long_climbs(self._samples) < _MANY_LONG_CLIMBS
-        user_class, deadlines = np.array(self.timeline.user_class), self.timeline.latency_bins
-        engine = self.timeline.engine
+        engine, user_class = self.timeline.engine, np.array(self.timeline.user_class)
+        deadlines = [own.scenario.service_frames for own in engine.traffic]
         finds_fades = self.timeline.is_probed or math.isinf(engine.fading.law.rician_k)
         is_sought = engine.air.is_blind and finds_fades
         return Samples(self._samples, user_class, deadlines, self._alpha, settled, is_sought)
@@ -157,7 +157,10 @@ class Estimator:
         classes, bins = len(self.timeline.engine.traffic), max(self.timeline.latency_bins)
         user_id, packets = [np.empty(0, np.int64)], [np.empty((0, 3))]
         latency, climbs = np.zeros((classes, bins)), np.zeros((classes, CLIMBS))
-        longest = np.zeros(classes)
+        queued, (longest, met) = (
+            np.zeros((classes, self.timeline.deadline_frames)),
+            np.zeros((2, classes)),
+        )
         for make in ensembles:
             (ensemble := make()).run()
             state, own = ensemble.state, weight * ensemble.weight
@@ -168,12 +171,12 @@ class Estimator:
             judged = late + corrupted + delivered
             packets.append(own * np.array([late, corrupted + probe(ensemble), judged]).T)
             latency, climbs = latency + own * state.latency, climbs + own * state.late_by_climb
-            present = state.users["user_class"]
+            queued, present = queued + own * state.queued, state.users["user_class"]
+            met += min(ensemble.weight, 1) * np.bincount(present, judged, classes)
             climb = state.sums["longest_climb"] / len(state.paths)
             longest[present] = np.maximum(longest[present], climb)
-        return Sample(
-            frame, np.concatenate(user_id), np.concatenate(packets), latency, climbs, longest
-        )
+        by_user = np.concatenate(user_id), np.concatenate(packets)
+        return Sample(frame, *by_user, latency, queued, met, climbs, longest)
 
     def _long_climbs(self, samples: list[Sample]) -> np.ndarray:
         """For each class, the share of late packets whose paths had been rare for over the lead."""

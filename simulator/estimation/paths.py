@@ -13,6 +13,7 @@ from ..mac.radio import Arrays, Radio, Tile
 from ..mac.sharing import SharedBand
 from ..numerics.compiling import inlined, lean_kernel, portable, with_methods
 from ..numerics.draws import stream, uniform
+from ..recording.tallies import Fate
 from .luck import Randomness, draw_frame
 from .selection import AGES, Workspace, select
 
@@ -57,6 +58,7 @@ class Paths(NamedTuple):
     tallies: np.ndarray
     arrivals: np.ndarray
     latency: np.ndarray
+    queued: np.ndarray
     late_by_climb: np.ndarray
     """By class, and by the binary digits of the frames for which the path had been rare."""
     sums: np.ndarray
@@ -89,29 +91,21 @@ class WeightedLog(NamedTuple):
 
     weight: float
     latency: np.ndarray
+    queued: np.ndarray
     sums: np.ndarray
 
     def damage(self, damaged: float, block_error: float, key: int, counter: int) -> float:
         return damaged + (1 - damaged) * block_error
 
-    def settle(
-        self,
-        user: Record,
-        tally: Record,
-        entered: int,
-        frame: int,
-        latency_bin: int,
-        late: bool,
-        damaged: float,
-        unhurried: bool,
-    ) -> None:
-        if late:
+    def settle(self, user: Record, tally: Record, fate: Fate) -> None:
+        if fate.late:
             tally.late += self.weight
             self.sums[0].late, self.sums[0].late_row = self.sums[0].late + 1, user.id
             return
-        self.latency[user.user_class, latency_bin] += self.weight * (1 - damaged)
-        sums = self.sums[0]
-        if unhurried and frame - entered < sums.probed_frames:
+        sums, entered, damaged = self.sums[0], fate.entered_frame, fate.damaged
+        self.latency[user.user_class, fate.latency_bin] += self.weight * (1 - damaged)
+        self.queued[user.user_class, fate.queued_frames] += self.weight * (1 - damaged)
+        if fate.unhurried and fate.frame - entered < sums.probed_frames:
             if user.id == sums.probed_row and 0 <= sums.probed_entry - entered < 2:
                 sums.probed[sums.probed_entry - entered] += damaged
             damaged = 0.0
@@ -190,7 +184,7 @@ def advance(
                 open_frame(arrays, radio, tile, stage, state.rows[p], 0)
             if parts & SERVE:
                 weight, sums.late, sums.late_row = path.weight * (t >= stretch.tally_from), 0.0, -1
-                log = WeightedLog(weight, state.latency, state.sums)
+                log = WeightedLog(weight, state.latency, state.queued, state.sums)
                 if serve_frame(arrays, radio, log, tile, stage, state.rows[p], 0)[0] < 0:
                     return False
                 if sums.late:

@@ -10,6 +10,7 @@ ENOUGH_HITS = 5.0
 """Ensembles that share a sum, counted as (sum)^2 / (sum of squares). Fewer give no interval."""
 _SLOW_CLIMB = 0.5  # frames for each path; over so many, the weights of rare paths decay by chance
 _COMMON = 0.01  # a share of the packets that needs no splitting
+_MOST_WAITS = 3
 _ALIKE = 1.25  # one plus the squared coefficient of variation
 _LEAST_BOUND, _LEAST_WINDOWS_FOR_A_BOUND = 1e-12, 4
 
@@ -25,6 +26,10 @@ class Sample(NamedTuple):
     """By user: late, corrupted, and all that were judged."""
     latency: np.ndarray
     """Delivered, by class and by bin of latency."""
+    queued: np.ndarray
+    """The same by the frames until their last bit was first sent."""
+    met: np.ndarray
+    """By class, the packets that a plain count of the window would have judged."""
     late_by_climb: np.ndarray
     climb_per_path: np.ndarray
     """By class, the longest climb of an ensemble in frames, over the number of its paths."""
@@ -84,9 +89,9 @@ def _rough_bound(share: np.ndarray) -> np.ndarray:
 
 
 class Samples:
-    """`user_class` is by user id, and `deadlines` are in bins of latency. A class's late packets
-    give no interval unless they `have_settled`: the ensembles were long enough to build them up.
-    Where `corruption_is_sought` as a rare event, meeting little of it gives a bound too."""
+    """`user_class` is by user id, and `deadlines` are in frames. A class's late packets give no
+    interval unless they `have_settled`: the ensembles were long enough to build them up.
+    Where `fades_are_sought`, as on NR, meeting no harm from them gives bounds too."""
 
     def __init__(
         self,
@@ -95,17 +100,17 @@ class Samples:
         deadlines: Sequence[int],
         alpha: float,
         have_settled: np.ndarray,
-        corruption_is_sought: bool = False,
+        fades_are_sought: bool = False,
     ) -> None:
         self._alpha, self._have_settled, self._user_class = alpha, have_settled, user_class
         self._deadlines = deadlines
-        self._bounds_corruption = (
-            corruption_is_sought and len(samples) >= _LEAST_WINDOWS_FOR_A_BOUND
-        )
+        self._sought_fades = fades_are_sought and len(samples) >= _LEAST_WINDOWS_FOR_A_BOUND
         self._frames = np.array([sample.frame for sample in samples])
         self._user = np.concatenate([sample.user_id for sample in samples])
         self._packets = np.concatenate([sample.packets for sample in samples])
         self._delivered = np.array([sample.latency for sample in samples])
+        self._queued = np.array([sample.queued for sample in samples])
+        self._met = np.sum([sample.met for sample in samples], axis=0)
         climbs = np.array([sample.climb_per_path for sample in samples])
         self._are_slow = climbs.sum(axis=0) > _SLOW_CLIMB * (climbs > 0).sum(axis=0)
         self._are_slow |= ~have_settled
@@ -120,12 +125,24 @@ class Samples:
         return self._losses(packets, np.zeros(len(packets), int), bound, self._have_settled.all())
 
     def classes(self) -> Columns:
-        """A late packet has outlasted every latency, so each point of their tail bounds it."""
+        """A late packet has outlasted every wait, so each point of their tail bounds it."""
         packets, tail = self._of_class, self._late_tail
         rough = np.maximum(_rough_bound(tail.value).min(axis=1), self.extrapolated_late())
         bound = np.where(self._have_settled, np.minimum(tail.high.min(axis=1), rough), rough)
+        if self._sought_fades:
+            bound = np.minimum(
+                bound, np.maximum(self._beyond_waits(bound), self.extrapolated_late())
+            )
         group = np.tile(np.arange(packets.shape[1]), len(packets))
         return self._losses(packets.reshape(-1, 3), group, bound, self._have_settled)
+
+    def _beyond_waits(self, bound: np.ndarray) -> np.ndarray:
+        """A wait that no path met is rarer than 3 in the packets met. Where a deadline holds it
+        two or three times, a late packet is taken to need that luck so many times in a row."""
+        never_frames = 1 + (self._late_tail.value > 0).sum(axis=1)
+        times = np.minimum(np.array(self._deadlines) // never_frames, _MOST_WAITS)
+        once = np.minimum(bound, 3 / self._met.clip(min=3))
+        return (once**times).clip(min=_LEAST_BOUND)
 
     def extrapolated_late(self) -> np.ndarray:
         """For each class whose ensembles climbed too slowly to be trusted, and otherwise 0: the
@@ -133,8 +150,8 @@ class Samples:
         found = np.zeros(len(self._deadlines))
         for n in np.flatnonzero(self._are_slow).tolist():
             log_tail = np.log(np.append(1, np.nan_to_num(self._late_tail.value[n])) + 1e-300)
-            bins = np.interp(-np.log(_COMMON), -log_tail, np.arange(len(log_tail)))
-            found[n] = _COMMON ** (self._deadlines[n] / bins)
+            frames = np.interp(-np.log(_COMMON), -log_tail, np.arange(len(log_tail)))
+            found[n] = _COMMON ** (self._deadlines[n] / frames)
         return found
 
     def users(self) -> Columns:
@@ -168,7 +185,8 @@ class Samples:
 
     def latency_tail(self) -> Share:
         """By class and bin of latency: the packets that take longer or are lost."""
-        packets, later = self._of_class, self._late_tail
+        packets = self._of_class
+        later = self._tail(self._delivered, packets[..., 0], packets[..., 2])
         both = self._tail(self._delivered, packets[..., :2].sum(axis=2), packets[..., 2])
         # Decoding errors are met in every window, and must not pass for hits of the long latencies.
         corrupted = self._tail(0 * self._delivered, packets[..., 1], packets[..., 2])
@@ -184,7 +202,7 @@ class Samples:
 
     def _corruption_high(self, corrupted: Share, judged: np.ndarray) -> np.ndarray:
         """A group with too few hits is bounded by the whole cell's, or as late packets are."""
-        if not self._bounds_corruption:
+        if not self._sought_fades:
             return corrupted.high
         _, part, whole = self._of_class.sum(axis=1).T
         cell = share_of(part, whole, np.zeros(len(part), int), 1, self._alpha)
@@ -195,7 +213,7 @@ class Samples:
 
     @cached_property
     def _late_tail(self) -> Share:
-        return self._tail(self._delivered, self._of_class[..., 0], self._of_class[..., 2])
+        return self._tail(self._queued, self._of_class[..., 0], self._of_class[..., 2])
 
     def _tail(self, delivered: np.ndarray, lost: np.ndarray, judged: np.ndarray) -> Share:
         later = np.concatenate([lost[..., None], delivered[..., :0:-1]], axis=2).cumsum(axis=2)

@@ -11,6 +11,7 @@ import numpy as np
 
 from ..mac.queues import Record
 from ..numerics.compiling import inlined
+from ..recording.tallies import Fate
 from .instants import CLOCK, TIMED_BATCH
 
 NEVER = 2**62
@@ -51,6 +52,7 @@ SENT = np.dtype(
         *TIMED_BATCH.descr,
         ("first_block", "i8"),
         ("last_block", "i8"),
+        ("queued_frames", "i8"),  # as many as can be, if a retransmission had to wait
         ("damaged", "f8"),  # the chance, in a run 0 or 1, that one of them failed for good
         ("waiting", "i2"),  # for so many of them
         ("is_hurried", "i2"),  # one of them was neither sent at once nor chosen to meet its target
@@ -109,6 +111,7 @@ def fill_block(
         record = sender.sent[entity.sent - 1]
         if bits:
             record.last_block = attempt.block
+            record.queued_frames = max(record.queued_frames, frame - batch.entered_frame)
             record.is_hurried |= not is_assured and frame > batch.entered_frame + 1
             is_awaited |= _carry(sender, record, attempt)
         if bits >= left:
@@ -152,6 +155,7 @@ def postpone(sender: Sender, frame: int, block: int) -> bool:
     is_awaited = False
     for record in sender.sent[: sender.entity.sent]:
         if record.first_block <= block <= record.last_block:
+            record.queued_frames = sender.queue.service_frames - 1
             if record.entered_frame + sender.queue.service_frames - 1 > frame:
                 is_awaited = True
             else:
@@ -165,7 +169,7 @@ def _begin(record: Record, batch: Record, block: int) -> None:
     record.entered_frame, record.first_block, record.last_block = batch.entered_frame, block, -1
     record.wait_frames, record.wait_step = batch.wait_frames, batch.wait_step
     record.damaged, record.waiting, record.is_late, record.is_open = 0.0, 0, False, True
-    record.is_hurried = False
+    record.is_hurried, record.queued_frames = False, 0
 
 
 @inlined
@@ -196,6 +200,7 @@ def _settle(sender: Sender, record: Record, frame: int) -> None:
         waited = frame - entered + record.wait_frames - n * record.wait_step
         rounded_up = max(math.ceil(waited * sender.latency_steps - 1e-6), 0)
         latency_bin = min(rounded_up, log.latency.shape[1] - 1)
-        fate = late, record.damaged, not record.is_hurried
-        log.settle(sender.user, sender.tally, entered, frame, latency_bin, *fate)
+        times = entered, frame, latency_bin, record.queued_frames
+        fate = Fate(*times, late, record.damaged, not record.is_hurried)
+        log.settle(sender.user, sender.tally, fate)
     sender.queue.in_flight -= record.packets

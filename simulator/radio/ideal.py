@@ -14,7 +14,7 @@ from ..mac.queues import ByFrame, Record, arrive
 from ..mac.radio import Arrays, Taken, Tile
 from ..numerics.compiling import inlined, lean_kernel, with_methods
 from ..numerics.draws import BLOCK_ERROR, PACKET_ERROR, stream
-from ..recording.tallies import Outcomes, block_fails
+from ..recording.tallies import Fate, Outcomes, block_fails
 from .interface import AirInterface
 
 
@@ -165,7 +165,8 @@ def _transmit(
         else:
             left -= room
             break
-        log.settle(user, tally, entered, frame, frame - entered, late, damaged, False)
+        waited = frame - entered
+        log.settle(user, tally, Fate(entered, frame, waited, waited, late, damaged, False))
         left, damaged, ended_bits = 0.0, 0.0, ended_bits + bits
         head, batch.packets = head + (packets == 1), packets - 1
 

@@ -39,27 +39,29 @@ TOTALS = np.dtype(
 )
 
 
+class Fate(NamedTuple):
+    """What became of one packet."""
+
+    entered_frame: int
+    frame: int
+    """In which it was delivered or lost."""
+    latency_bin: int
+    queued_frames: int
+    """From entering until its last bit was first sent."""
+    late: bool
+    damaged: float
+    unhurried: bool
+    """NR: each of its blocks went at once, or was chosen to meet its target."""
+
+
 class Outcomes(Protocol):
     """How what becomes of packets is added up. It is a NamedTuple, decorated `with_methods`."""
 
     def damage(self, damaged: float, block_error: float, key: int, counter: int) -> float:
         """The chance that a packet is damaged, after one more block that may fail."""
 
-    def settle(
-        self,
-        user: Record,
-        tally: Record,
-        entered: int,
-        frame: int,
-        latency_bin: int,
-        late: bool,
-        damaged: float,
-        unhurried: bool,
-    ) -> None:
-        """Add a packet whose fate is sealed in this frame.
-
-        It was `unhurried` if each of its NR blocks went at once or was chosen to meet its target.
-        """
+    def settle(self, user: Record, tally: Record, fate: Fate) -> None:
+        """Add a packet that has been delivered or lost."""
 
 
 @with_methods
@@ -76,27 +78,18 @@ class Log(NamedTuple):
     def damage(self, damaged: float, block_error: float, key: int, counter: int) -> float:
         return 1.0 if block_fails(block_error, key, counter) else damaged
 
-    def settle(
-        self,
-        user: Record,
-        tally: Record,
-        entered: int,
-        frame: int,
-        latency_bin: int,
-        late: bool,
-        damaged: float,
-        unhurried: bool,
-    ) -> None:
-        if not (late or damaged):
+    def settle(self, user: Record, tally: Record, fate: Fate) -> None:
+        late = fate.late
+        if not (late or fate.damaged):
             tally.delivered += 1
-            self.latency[np.uint64(user.user_class), np.uint64(latency_bin)] += 1
+            self.latency[np.uint64(user.user_class), np.uint64(fate.latency_bin)] += 1
             return
         tally.late += late
         tally.corrupted += not late
         totals = self.totals[0]
         if tally.late + tally.corrupted <= totals.losses_per_user:
             loss, totals.losses = self.losses[totals.losses], totals.losses + 1
-            loss.lost_frame, loss.user, loss.entered_frame = frame, user.id, entered
+            loss.lost_frame, loss.user, loss.entered_frame = fate.frame, user.id, fate.entered_frame
             loss.fate = LATE if late else CORRUPTED
 
 
