@@ -3,6 +3,7 @@
 exact     the estimate beside the exact measure, on reservations
 shared    late packets in a shared band, and the CPU time beside that of counting
 coverage  how often the confidence interval holds the truth, over 200 seeds
+nr        on the NR link: beside a count near 1e-5, and the CPU time to 20% near 1e-7
 bands     the least band in which every user meets the target
 """
 
@@ -186,6 +187,64 @@ def newcomer():
     return Fixed(scenario, 2e7), waited / (1.5 * scenario.frames), "by hand"
 
 
+class Reserved(GainAllocator):
+    def __init__(self, scenario, prbs):
+        super().__init__(scenario)
+        self.grant = prbs * scenario.nr.prb_hz, scenario.cell.max_power_w / 10
+
+    def allocate(self, gain):
+        return Allocation(*(np.full(len(gain), value) for value in self.grant))
+
+
+WEAK = {"cell.max_power_dbm": 33, "cell.antennas": 4, "channel.min_speed_m_per_s": 3}
+HOPPING = {"cell.max_power_dbm": 33, "cell.antennas": 4, "channel.fading": "independent"}
+PERIODIC = {"traffic.model": "periodic", "traffic.rate_per_s": 2000}
+NARROW = {"cell.bandwidth_mhz": 5}
+FAST = {"cell.max_power_dbm": 33, "channel.min_speed_m_per_s": 20}
+NR_CASES = {
+    "`edf`, correlated": [(WEAK | {"qos.max_loss": loss}, None) for loss in (3e-4, 2e-6)],
+    "`edf`, independent": [
+        (HOPPING | {"nr.max_transmissions": 1, "qos.max_loss": loss}, None) for loss in (1e-4, 1e-6)
+    ],
+    "`edf`, periodic": [(WEAK | PERIODIC | {"qos.max_loss": loss}, None) for loss in (3e-4, 2e-6)],
+    "`edf`, a full carrier": [
+        (NARROW | {"traffic.rate_per_s": rate}, None) for rate in (2300, 1970)
+    ],
+    "reservations, correlated": [(FAST, prbs) for prbs in (1.4, 1.8)],
+}
+"""For a loss near 1e-5 and one near 1e-7: the keys, and the PRBs of a reservation."""
+
+
+def nr(names):
+    def build(keys, prbs, duration_s=1):
+        usual = {"users.distances_m": list(np.linspace(55, 245, 10)), "duration_s": duration_s}
+        scenario = load_scenario("nr-road", usual | keys)
+        return Reserved(scenario, prbs) if prbs else load_allocator("edf", scenario)
+
+    print(
+        "| case | counted | interval | estimated | interval | "
+        "rarer | interval | CPU s | counting | times less |"
+    )
+    for name in names or NR_CASES:
+        common, rare = NR_CASES[name]
+        estimated(build(*common), Estimate())  # compiles
+        started = time.process_time()
+        count = summary(build(*common, 5000), 1)
+        packets_per_s = count["generated"] / (time.process_time() - started)
+        beside = estimated(build(*common), Estimate(0.2, 5e9))[0]
+        cell, _, cpu_s = estimated(build(*rare), Estimate(0.2, 5e9))
+        width = cell["loss_estimated_high"] / cell["loss_estimated"] - 1
+        packets = (1.96 / max(width, 0.2)) ** 2 * count["dispersion"] / cell["loss_estimated"]
+        counting_s = packets / packets_per_s
+        print(
+            f"| {name} | {count['loss_counted']:.2e} | "
+            f"{count['loss_low']:.2e} to {count['loss_high']:.2e} | "
+            f"{with_ends(beside, 'loss_estimated')} | {with_ends(cell, 'loss_estimated')} | "
+            f"{cpu_s:.0f} | {counting_s:,.0f} | {counting_s / cpu_s:,.0f} |",
+            flush=True,
+        )
+
+
 def bands(names):
     print("| allocator | K = 10 | K = 50 | K = 200 |")
     for name in names or ["edf", "proportional-fair", "max-weight", "round-robin", "queue-gnn"]:
@@ -200,7 +259,7 @@ def bands(names):
 
 if __name__ == "__main__":
     logging.getLogger("urllcsim").setLevel(logging.ERROR)
-    parts = {part.__name__: part for part in (exact, shared, coverage, bands)}
+    parts = {part.__name__: part for part in (exact, shared, coverage, nr, bands)}
     if len(sys.argv) < 2 or sys.argv[1] not in parts:
         sys.exit(__doc__)
     parts[sys.argv[1]](sys.argv[2:])

@@ -24,7 +24,7 @@ _RUN_SHARE, _SPAN_EFFORT = 0.27, 2000  # a run's frame over a path's, and a span
 _PROBE_EFFORT, _PROBE_FRAMES = 1500, 8  # its fading and Python's part, and its frames on average
 _PROBES_SHARE = 0.4  # of the effort, where there are probes
 
-_LEAST_WINDOWS, _USUAL_WINDOWS, _MANY_WINDOWS = 8, 32, 2000
+_LEAST_WINDOWS, _USUAL_WINDOWS, _PROBED_WINDOWS, _MANY_WINDOWS = 8, 32, 256, 2000
 _LEAST_PATHS, _ENOUGH_PATHS, _MOST_PATHS = 32, 128, 1024
 _MOST_BATCHES = 4_000_000  # in all the queues of an ensemble, which bounds its memory
 _LEAD_DEADLINES = 4
@@ -80,6 +80,9 @@ class Planner:
         self._windows = _USUAL_WINDOWS * (1 if all(own.source for own in engine.traffic) else 4)
         if any(own.has_rare_stretches for own in engine.traffic) or not engine.fading.is_memoryless:
             self._windows = _MANY_WINDOWS
+        # Probes find most of what fades do, and bursts in a shared band take larger ensembles.
+        if timeline.is_probed and self._most_paths > 1 and not self.users_are_apart:
+            self._windows = _PROBED_WINDOWS
 
     @property
     def lengths(self) -> Lengths:
@@ -99,7 +102,7 @@ class Planner:
         paths = min((effort / windows - fixed) / per_path, self._most_paths)
         # In a shared band losses build up slowly, and a small ensemble loses its way to them.
         is_small = paths < _ENOUGH_PATHS and not self.users_are_apart
-        if is_small and _USUAL_WINDOWS <= windows < _MANY_WINDOWS:
+        if is_small and _USUAL_WINDOWS <= windows < _PROBED_WINDOWS:
             return self.round(effort, windows // 2)
         paths = max(int(paths), self._least_paths)
         each = fixed + paths * per_path
