@@ -28,6 +28,7 @@ BY_CELL, BY_USER = "counted by cell", "counted by user"
 _LEAST_REPEATS = {EXACT: 100, ESTIMATED: 4, BY_CELL: 20, BY_USER: 4}
 _ESTIMATED_USERS = 400  # in all placements, but in no more placements than are counted by cell
 _ESTIMATED_DEADLINES = 1000  # the length of a run, in which its empty start hardly counts
+_NR_EFFORT = 4  # times the ideal link's, since each subband's fading is drawn for a whole window
 _LOSSES_ALLOWED = {BY_CELL: 30, BY_USER: 15}  # by the target, which sets a run's length
 
 
@@ -137,6 +138,7 @@ class UsersTrial(Trial):
         alpha = ALPHA / (2 * len(self.seeds(value))) if self.measure == BY_CELL else ALPHA
         # An ensemble's cost grows with the users and with the frames that a packet may wait.
         spare = Estimate.spare * max(0.25, value * self._deadline_frames / 2000)
+        spare *= _NR_EFFORT if self.scenario.nr else 1
         if not issubclass(self.source.kind, GainAllocator | Scheduler):
             spare += Estimate.spare * self._deadline_frames / 8
         estimate = estimate_for(self.measure == ESTIMATED and self.estimate, spare)
