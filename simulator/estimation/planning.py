@@ -89,7 +89,7 @@ class Planner:
         is_compiled = not (self.users_are_apart or self.in_python)
         alone = max(4 * self.lead, _LEAST_ALONE_FRAMES) if is_compiled else 2 * self.lead
         alone = max(alone, self._report_frames + self.lead)
-        tallied = 2 * (self.lead if self._most_paths > 1 else alone)
+        tallied = 2 * self.lead if self._most_paths > 1 else alone
         return Lengths(*(min(frames, self._end) for frames in (alone, self.lead, tallied)))
 
     def round(self, effort: float, windows: int | None = None) -> Round:

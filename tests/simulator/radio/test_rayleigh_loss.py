@@ -7,7 +7,7 @@ import pytest
 from scipy import integrate, stats
 
 from urllcsim.allocators.schedulers import Edf
-from urllcsim.simulator import simulate
+from urllcsim.simulator import Estimate, simulate
 from urllcsim.simulator.link.nr import sinr_db_for
 
 # QPSK at 308 / 1024 takes 23 PRBs of 18 elements for 256 bits, which have a CRC of 16.
@@ -62,3 +62,16 @@ def test_a_retransmission_that_meets_the_same_fade_gains_only_3_db(at_sinr):
     scenario = at_sinr(3, keys | {"cell.bandwidth_mhz": 100}, users=2000)
     users = simulate(scenario, Edf(scenario)).users[["delivered", "corrupted"]].sum()
     assert agrees(users["corrupted"], users.sum(), mean_bler(3 + 10 * math.log10(2), stats.expon()))
+
+
+@pytest.mark.parametrize("fading", ["independent", "correlated"])
+def test_the_estimate_equals_quadrature_where_nothing_could_be_counted(at_sinr, fading):
+    keys = KEYS | {"cell.antennas": 2, "channel.fading": fading, "duration_s": 1}
+    keys |= {"channel.min_speed_m_per_s": 1e-3} if fading == "correlated" else {}
+    # A retransmission meets a fresh fade, or else the same one, which gains it 3 dB.
+    sinr_db, gain_db, branches = (15, 0, 4) if fading == "independent" else (30, 3.01, 2)
+    loss, scenario = mean_bler(sinr_db + gain_db, stats.gamma(branches)), at_sinr(sinr_db, keys)
+    cell = simulate(scenario, Edf(scenario), estimate=Estimate(0.15, 1e8)).estimated.cell
+    assert loss < 1e-7
+    assert cell["loss_estimated"].item() == pytest.approx(loss, rel=0.25)
+    assert loss < cell["loss_estimated_high"].item() < 2 * loss
