@@ -51,5 +51,5 @@ def beside_lena():
         ("2 symbols, `edf`", "edf", MINI_SLOTS),
         ("2 symbols, `edf`, at 20 m/s", "edf", MINI_SLOTS | {"channel.min_speed_m_per_s": 20}),
     ]:
-        rate = packets_per_cpu_s(allocator, keys, 40)
+        rate = packets_per_cpu_s(allocator, keys, 100)
         yield f"urllcsim, {name}", f"{rate:.2e}", f"{rate / peer:.0f}" if peer else "-"

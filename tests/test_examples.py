@@ -50,4 +50,4 @@ def test_the_plugin_package_installs_and_is_found_by_its_name(tmp_path):
     printed = python("-c", "from urllcsim.cli.app import main; main()", *run)
     (row,) = json.loads(printed)["allocators"]
     assert row["name"] == "least-work" and row["packets"]["delivered"] > 1800
-    assert "7 passed" in python("-m", "pytest", "-q", "-p", "no:cacheprovider", own_tests)
+    assert "8 passed" in python("-m", "pytest", "-q", "-p", "no:cacheprovider", own_tests)

@@ -2,15 +2,15 @@
 
 import functools
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from typing import Any, TypeVar
 
 import numba
-from numba.core.caching import FunctionCache
+from numba.core.caching import FunctionCache, NullCache
 from numba.core.ccallback import CFunc
 
-from urllcsim.base.cache import cache_dir
+from urllcsim.base.cache import cache_dir, digest
 from urllcsim.base.progress import log
 from urllcsim.base.source import source_digest
 
@@ -19,6 +19,7 @@ Record = TypeVar("Record", bound=type)
 
 _INLINE = {"error_model": "numpy", "forceinline": True, "no_cfunc_wrapper": True}
 _entry_points: dict[tuple[Any, ...], Callable[..., Any]] = {}
+_method_sources: dict[type, str] = {}
 
 
 def kernel(function: Function, **options: Any) -> Function:
@@ -28,7 +29,7 @@ def kernel(function: Function, **options: Any) -> Function:
     There is no fastmath: results must not depend on how a loop was vectorised.
     """
     compiled = numba.njit(nogil=True, error_model="numpy", **options)(function)
-    _attach_cache(compiled, function, source_digest(function))
+    compiled._cache = _KernelCache(function, source_digest(function))
     return compiled
 
 
@@ -63,17 +64,9 @@ def compile_callback(
     options = {"error_model": "numpy"}
     callback = CFunc(function, (signature.args, signature.return_type), {}, options)
     if all(each.__module__.startswith("urllcsim.") for each in calls):
-        _attach_cache(callback, function, source_digest(function, *calls))
+        callback._cache = _KernelCache(function, source_digest(function, *calls))
     callback.compile()
     return callback
-
-
-def _attach_cache(compiled: Any, function: Callable[..., Any], folder: str) -> None:
-    shared_dir = numba.config.CACHE_DIR
-    numba.config.CACHE_DIR = str(cache_dir() / "kernels" / folder)
-    with suppress(RuntimeError):  # nowhere is writable: compile in each process
-        compiled._cache = _KernelCache(function)
-    numba.config.CACHE_DIR = shared_dir
 
 
 def inlined(function: Function) -> Function:
@@ -97,6 +90,7 @@ def with_methods(record: Record) -> Record:
     This is an interface in compiled code: a kernel is compiled once for each class that it is
     given, with that class's methods inlined.
     """
+    _method_sources[record] = source_digest(record)
     for name, method in vars(record).items():
         if inspect.isfunction(method) and not name.startswith("_"):
             _declare_method(name, tuple(inspect.signature(method).parameters))
@@ -116,23 +110,45 @@ def _declare_method(name: str, parameters: tuple[str, ...]) -> None:
     numba.extending.overload_method(numba.types.BaseNamedTuple, name, **options)(of_its_class)
 
 
-class _KernelCache(FunctionCache):
-    """Numba's cache, which here also survives a damaged entry and a full disk."""
+class _KernelCache(NullCache):
+    """Numba's cache, in a folder for the source of a kernel and of the methods that it is given.
+
+    It also survives a damaged entry, a full disk, and having nowhere to write.
+    """
+
+    def __init__(self, function: Callable[..., Any], source: str) -> None:
+        self._function, self._source = function, source
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         try:
-            loaded = super().load_overload(signature, context)
+            loaded = self._on_disk(signature).load_overload(signature, context)
         except Exception:  # a damaged entry can fail in any way
             loaded = None
-            with suppress(OSError):
-                self.flush()
+            with suppress(OSError, RuntimeError):
+                self._on_disk(signature).flush()
         if loaded is None:
             _say_compiling()
         return loaded
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
-        with suppress(OSError):
-            super().save_overload(signature, compiled)
+        with suppress(OSError, RuntimeError):
+            self._on_disk(signature).save_overload(signature, compiled)
+
+    def _on_disk(self, signature: Any) -> FunctionCache:
+        folder = digest(self._source, *_sources_in(getattr(signature, "args", signature)))
+        shared_dir = numba.config.CACHE_DIR
+        numba.config.CACHE_DIR = str(cache_dir() / "kernels" / folder)
+        try:
+            return FunctionCache(self._function)
+        finally:
+            numba.config.CACHE_DIR = shared_dir
+
+
+def _sources_in(kinds: Iterable[Any]) -> Iterator[str]:
+    for kind in kinds:
+        if isinstance(kind, numba.types.BaseNamedTuple):
+            yield _method_sources.get(kind.instance_class, "")
+            yield from _sources_in(kind)
 
 
 @functools.cache

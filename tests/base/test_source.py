@@ -3,16 +3,16 @@ import importlib
 import pytest
 
 from urllcsim.base import source
-from urllcsim.simulator.engine import step
 from urllcsim.simulator.link import ideal, rate
+from urllcsim.simulator.radio import ideal as radio
 
 
 def test_our_own_digest_covers_the_files_that_an_import_graph_finds():
     grimp = pytest.importorskip("grimp")
     layers = "base", "scenarios", "simulator"
     graph = grimp.build_graph(*(f"urllcsim.{name}" for name in layers), cache_dir=None)
-    upstream = graph.find_upstream_modules(step.__name__) | {step.__name__}
-    covered = set(map(str, source._own_files(source.Path(step.__file__))))
+    upstream = graph.find_upstream_modules(radio.__name__) | {radio.__name__}
+    covered = set(map(str, source._own_files(source.Path(radio.__file__))))
     assert {ideal.__name__, rate.__name__} < upstream
     assert {importlib.import_module(name).__file__ for name in upstream} <= covered
 

@@ -50,7 +50,7 @@ class InTorch(FrameAllocator):
         if not len(busy):
             return Allocation(bandwidth_hz, bandwidth_hz)
         density = cell.max_power_w / cell.band_hz
-        _, _, gain, fading, backlog, left = (np.broadcast_to(x, len(errors))[busy] for x in frame)
+        gain, fading, backlog, left = (values[busy] for values in frame[2:6])
         nats = np.log1p(link.snr(gain, 1.0, density) * fading)
         need, singly = (
             link.bandwidth_for_bits(bits, gain, fading, density) / cell.band_hz

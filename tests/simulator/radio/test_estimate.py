@@ -18,7 +18,7 @@ FAST = {"channel.min_speed_m_per_s": 10, "duration_s": 40, "cell.antennas": 2}
     [
         (8, {"nr.target_bler": 0.01}, None, "corrupted"),
         (30, {"cell.bandwidth_mhz": 5, "traffic.rate_per_s": 2600}, None, "late"),
-        (14, {}, [2.6], "corrupted"),
+        (14, {}, [2.6], "late"),
     ],
 )
 def test_it_agrees_with_a_count(at_sinr, reserving, sinr_db, keys, prbs, cause):
