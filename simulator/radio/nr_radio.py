@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..link.nr import NrLink
+from ..link.nr.adaptation import ADAPTIVE
 from ..link.rate import log_1p
 from ..mac.grants import sinr_of
 from ..mac.queues import Record, backlog_bits, frames_left
@@ -84,7 +85,11 @@ class NrRadio(NamedTuple):
         csi, link = own.csi[row], self.link
         if report.granted_hz < csi.used_hz or not report.granted_hz:
             bits, prbs = report.backlog_bits - report.held_bits, report.granted_hz / link.prb_hz
+            is_auto = report.block_q_inv == math.inf and link.fixed_mcs == ADAPTIVE
+            can_wait = is_auto and csi.is_assured != 0 and csi.chances > 1
             report.granted_hz = choose_in(link, csi, bits, prbs, report.block_q_inv)
+            if can_wait and not csi.is_assured:  # the few PRBs left would put the packet at risk
+                report.granted_hz, csi.block_bits = 0.0, 0.0
         return csi.block_bits
 
     def fill_grants(self, arrays: Arrays, tile: Tile, t: int, busy: Any, free_hz: float) -> None:

@@ -15,6 +15,7 @@ KNOWN = np.dtype(
         *CSI.descr,
         ("report_frame", "i8"),  # in which the subbands were measured
         ("fading", "f8"),  # their mean
+        ("chances", "i8"),  # the blocks that its oldest packet may yet be sent in
         ("acks", "i8"),
         ("nacks", "i8"),
         # Of the block that was last chosen:
@@ -100,8 +101,9 @@ def update_csi(
     csi.last_age_wavelengths = _wavelengths(speed, last_frame - csi.report_frame)
 
     chances = (_downlink_before(schedule, stop_frame) - _downlink_before(schedule, frame)) * share
+    csi.chances = max(int(chances), 1)
     csi.head_is_split, csi.packet_bits = queue.head_left_bits > 0, head.bits
-    csi.least_bits = (queue.head_left_bits or head.bits) / max(int(chances), 1)
+    csi.least_bits = (queue.head_left_bits or head.bits) / csi.chances
 
 
 @inlined

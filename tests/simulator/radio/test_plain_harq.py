@@ -50,6 +50,7 @@ class Block:
     control_prbs: float
     bits: float
     first_tti: int
+    is_assured: bool
     sinrs: list = field(default_factory=list)
     again_from: float = math.inf
     decoded_in: int | None = None
@@ -143,7 +144,13 @@ class PlainCell:
         for user in sorted(busy, key=lambda user: (user.queue()[0].last_tti, user.sinr)):
             block = self.chosen(user, tti, self.scenario.carrier_prbs)
             if block and block.prbs + block.control_prbs > left + TINY:
-                self.send_new(user, tti, self.chosen(user, tti, left))
+                cut, later = self.chosen(user, tti, left), range(tti, user.queue()[0].last_tti)
+                is_auto = (self.nr.target_bler, self.nr.mcs) == ("auto", "adaptive")
+                can_wait = is_auto and any(self.is_downlink(at + 1) for at in later)
+                if cut and can_wait and block.is_assured and not cut.is_assured:
+                    self.seen["waited"] += 1
+                else:
+                    self.send_new(user, tti, cut)
                 break
             self.send_new(user, tti, block)
             left -= block.prbs + block.control_prbs if block else 0
@@ -201,7 +208,8 @@ class PlainCell:
         backlog = float(sum(packet.unsent_bits for packet in user.packets))
         q_inv = math.inf if nr.target_bler == "auto" else q_inverse(nr.target_bler)
         bits = choose(self.link, csi, user.sinr, backlog, math.floor(room - control + TINY), q_inv)
-        return Block(int(csi["mcs"][0]), int(csi["prbs"][0]), control, bits, tti) if bits else None
+        mcs, prbs, is_assured = csi[["mcs", "prbs", "is_assured"]].item()
+        return Block(mcs, prbs, control, bits, tti, is_assured) if bits else None
 
     def send_new(self, user, tti, block):
         if block is None:
@@ -284,6 +292,7 @@ def test_the_step_counts_what_the_plain_model_does(reserving, case, reserved_prb
     run, plain = simulate(scenario, allocator, SEED), PlainCell(scenario, reserved_prbs)
     assert run.users["late"].any() and plain.seen["split"] and plain.seen["shared"]
     assert plain.seen["postponed"] or reserved_prbs or not scenario.nr.tdd
+    assert plain.seen["waited"] or reserved_prbs or case != "auto"
     expected = [[user.counts[name] for name in COUNTED] for user in plain.users]
     assert run.users[COUNTED].to_numpy().tolist() == expected
     bins = run.latency["latency_ms"].searchsorted(np.array(plain.latencies) - TINY)
