@@ -210,7 +210,7 @@ NR_CASES = {
     "`edf`, a full carrier": [
         (NARROW | {"traffic.rate_per_s": rate}, None) for rate in (2300, 1970)
     ],
-    "reservations, correlated": [(FAST, prbs) for prbs in (1.4, 1.8)],
+    "reservations, correlated": [(FAST, prbs) for prbs in (1.25, 1.8)],
 }
 """For a loss near 1e-5 and one near 1e-7: the keys, and the PRBs of a reservation."""
 

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 
-from .schema import TRACE_KEYS, Scenario
+from .schema import Scenario
+from .tables import TRACE_KEYS
 
 
 def idle_keys(scenario: Scenario) -> Iterator[tuple[str, str]]:

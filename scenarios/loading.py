@@ -17,7 +17,8 @@ from .idle_keys import idle_keys
 from .movement import trace_of
 from .notes import file_notes, say_once
 from .nr_keys import IDEAL_ONLY
-from .schema import NOISE_KEYS, TRAFFIC_MODEL_OF_KEY, USER_KINDS, Scenario, TrafficKeys
+from .schema import Scenario
+from .tables import NOISE_KEYS, TRAFFIC_MODEL_OF_KEY, USER_KINDS, TrafficKeys
 from .validation import Keys, checked
 
 ScenarioSource = str | PathLike[str] | Scenario | Mapping[str, Any]

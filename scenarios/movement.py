@@ -6,7 +6,8 @@ from itertools import count
 
 import numpy as np
 
-from .schema import TRACE_KEYS, Scenario
+from .schema import Scenario
+from .tables import TRACE_KEYS
 from .traces import Trace, read_trace
 from .visit import Visit
 

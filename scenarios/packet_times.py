@@ -7,7 +7,7 @@ import numpy as np
 from urllcsim.base.cache import Arrays, cached_arrays, digest
 from urllcsim.base.source import source_digest
 
-from .schema import TrafficKeys
+from .tables import TrafficKeys
 from .traces.files import fingerprint
 from .traces.layout import Layout, as_pairs
 

@@ -9,7 +9,8 @@ from pydantic.fields import FieldInfo
 from urllcsim.base.errors import InputError, did_you_mean
 
 from .nr_keys import NrKeys
-from .schema import Scenario, UserClass
+from .schema import Scenario
+from .tables import UserClass
 
 Keys = dict[str, Any]
 

@@ -9,8 +9,8 @@ import numpy as np
 
 from urllcsim.base.errors import did_you_mean
 from urllcsim.scenarios import InputError, Scenario
+from urllcsim.scenarios.limits import MAX_USERS
 from urllcsim.scenarios.movement import peak_users
-from urllcsim.scenarios.schema import MAX_USERS
 
 from .allocator import FrameAllocator
 from .channel import Channel

@@ -12,8 +12,8 @@ import pandas as pd
 from urllcsim.base.cache import cache_dir, digest
 from urllcsim.base.progress import log
 from urllcsim.scenarios import InputError, Scenario, load_scenario
+from urllcsim.scenarios.limits import MAX_USERS
 from urllcsim.scenarios.loading import ScenarioSource
-from urllcsim.scenarios.schema import MAX_USERS
 from urllcsim.simulator import Estimate
 from urllcsim.simulator.link.budget import rounded_up
 

@@ -9,7 +9,7 @@ from typing import get_args, get_origin
 from annotated_types import Ge, Gt, Le, MaxLen
 from pydantic.fields import FieldInfo
 
-from urllcsim.scenarios import nr_keys, schema
+from urllcsim.scenarios import limits, nr_keys
 from urllcsim.scenarios.validation import scenario_keys
 
 BOUNDS = {Gt: "> {0.gt:g}", Ge: "≥ {0.ge:g}", Le: "≤ {0.le:g}", MaxLen: "≤ {0.max_length:,} items"}
@@ -39,13 +39,13 @@ for key, field in scenario_keys().items():
 
 print("\n## Limits\n\nA scenario past one of these is refused as it loads.\n")
 print("| what | at most |\n|---|---|")
-print(f"| users at once | {schema.MAX_USERS:,} |")
-print(f"| users who come and go in one run | {schema.MAX_USERS_SEEN:,} |")
-print(f"| service frames | {schema.MAX_SERVICE_FRAMES:,} |")
-print(f"| users at once x service frames | {schema.MAX_QUEUE_ROWS:,} |")
-print(f"| the same under NR | {schema.MAX_NR_QUEUE_ROWS:,} |")
+print(f"| users at once | {limits.MAX_USERS:,} |")
+print(f"| users who come and go in one run | {limits.MAX_USERS_SEEN:,} |")
+print(f"| service frames | {limits.MAX_SERVICE_FRAMES:,} |")
+print(f"| users at once x service frames | {limits.MAX_QUEUE_ROWS:,} |")
+print(f"| the same under NR | {limits.MAX_NR_QUEUE_ROWS:,} |")
 print(f"| slots of a TDD pattern | {nr_keys.MAX_TDD_SLOTS:,} |")
 print(f"| CSI periods in `nr.csi_delay_ms` | {nr_keys.MAX_CSI_DELAY_PERIODS:,} |")
-print(f"| mean arrivals a frame, for one user | {schema.MAX_ARRIVALS_PER_FRAME:,} |")
-print(f"| frames | {schema.MAX_FRAMES:,} |")
-print(f"| bins of the result over time | {schema.MAX_BINS:,} |")
+print(f"| mean arrivals a frame, for one user | {limits.MAX_ARRIVALS_PER_FRAME:,} |")
+print(f"| frames | {limits.MAX_FRAMES:,} |")
+print(f"| bins of the result over time | {limits.MAX_BINS:,} |")

@@ -9,7 +9,7 @@ import numpy as np
 from urllcsim.base.cache import Arrays
 from urllcsim.base.errors import InputError
 
-from ..schema import MAX_PACKET_BYTES
+from ..limits import MAX_PACKET_BYTES
 from .columns import Columns
 from .files import first_bytes
 from .layout import Layout, Request, split_unit

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from urllcsim.scenarios.schema import ChannelKeys
+from urllcsim.scenarios.tables import ChannelKeys
 
 LIGHT_M_PER_S = 299_792_458.0
 

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from urllcsim.scenarios import InputError, Scenario
+from urllcsim.scenarios.limits import MAX_USERS
 from urllcsim.scenarios.movement import peak_users
-from urllcsim.scenarios.schema import MAX_USERS
 
 from ..link.rate import q_inverse
 from ..mac.answers import Allocation

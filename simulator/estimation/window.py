@@ -135,8 +135,8 @@ class Window:
         silent = np.zeros(len(rows), SOURCE)
         silent["start_chance"] = 1
         randomness = stretch.randomness._replace(sources=silent, given_arrivals=arrivals)
-        never = {"split_from": len(frames) + 1, "tally_from": len(frames)}
-        return drawn._replace(stretch=stretch._replace(randomness=randomness, **never))
+        stretch = stretch._replace(split_from=len(frames) + 1, tally_from=len(frames))
+        return drawn._replace(stretch=stretch._replace(randomness=randomness))
 
     def _set_grants(self, n: int, rows: np.ndarray, answer: Allocation) -> None:
         engine, grants = self.timeline.engine, np.zeros(len(rows), GRANT)

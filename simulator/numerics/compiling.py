@@ -62,7 +62,7 @@ def compile_callback(
     Only our own are kept: what a user's function reads from other files cannot be watched.
     """
     options = {"error_model": "numpy"}
-    callback = CFunc(function, (signature.args, signature.return_type), {}, options)
+    callback: Any = CFunc(function, (signature.args, signature.return_type), {}, options)
     if all(each.__module__.startswith("urllcsim.") for each in calls):
         callback._cache = _KernelCache(function, source_digest(function, *calls))
     callback.compile()

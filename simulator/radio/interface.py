@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from urllcsim.scenarios.schema import MAX_QUEUE_ROWS
+from urllcsim.scenarios.limits import MAX_QUEUE_ROWS
 
 from ..channel import FadingModel
 from ..mac.answers import Frame

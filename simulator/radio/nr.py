@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from urllcsim.scenarios import Scenario
-from urllcsim.scenarios.schema import MAX_NR_QUEUE_ROWS
+from urllcsim.scenarios.limits import MAX_NR_QUEUE_ROWS
 
 from ..channel import fading_model
 from ..channel.csi_reports import CsiReports

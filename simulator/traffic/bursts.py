@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from urllcsim.scenarios import InputError, Scenario
-from urllcsim.scenarios.schema import MAX_ARRIVALS_PER_FRAME
+from urllcsim.scenarios.limits import MAX_ARRIVALS_PER_FRAME
 
 from ..numerics.compiling import kernel
 from ..numerics.draws import ARRIVALS, SOURCE, stream, uniform

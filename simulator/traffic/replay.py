@@ -5,8 +5,8 @@ from functools import cached_property
 import numpy as np
 
 from urllcsim.scenarios import InputError, Scenario
+from urllcsim.scenarios.limits import MAX_ARRIVALS_PER_FRAME, MAX_FRAMES
 from urllcsim.scenarios.packet_times import read_packet_times
-from urllcsim.scenarios.schema import MAX_ARRIVALS_PER_FRAME, MAX_FRAMES
 
 from ..numerics.compiling import kernel
 from ..numerics.draws import SOURCE, stream, uniform

@@ -5,7 +5,7 @@ from scipy import special, stats
 from urllcsim.allocators.schedulers import Edf
 from urllcsim.scenarios import InputError, load_scenario
 from urllcsim.simulator import simulate
-from urllcsim.simulator.channel import fading_model, jakes
+from urllcsim.simulator.channel import fading_model, knots
 from urllcsim.simulator.numerics.model import Users
 
 WAVELENGTH_M = 299_792_458 / 3.5e9
@@ -47,7 +47,7 @@ def test_power_is_correlated_as_j0_squared_at_every_lag(speed, keys, wavelengths
 
 def test_interpolation_keeps_the_variance_and_the_direct_path():
     """With that the channel is Gaussian of unit power at every position, so no tail is off."""
-    taps, weights = jakes._filters()
+    taps, weights = knots.filters()
     on_noise = np.array([np.convolve(row[::-1], taps[::-1]) for row in weights])
     np.testing.assert_allclose((on_noise**2).sum(axis=1), 1, rtol=1e-12)
     np.testing.assert_allclose(weights.sum(axis=1), 1, rtol=1e-12)
