@@ -103,6 +103,8 @@ class Scheduler(FrameAllocator):
         found = []
         if self.scenario.control.period_ms or self.scenario.control.delay_ms:
             found.append("it grants what the queues held when it was asked, which is now stale")
+        if self.target_bler and self.scenario.nr and self.scenario.nr.mcs != "adaptive":
+            found.append("its target_bler has no effect, since nr.mcs is fixed")
         return found
 
     def remarks(self) -> list[str]:

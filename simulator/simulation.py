@@ -192,8 +192,7 @@ class Simulation:
             self._engine.recorder.notes += [*self.caveats, *self.allocator.remarks()]
             for observer in self._observers:
                 observer.finish(self._engine)
-            run = self._engine.recorder.finish(self.frame, self.seed, wall_s)
-            self._run = replace(run, reserved=self._reserves)
+            self._run = self._engine.recorder.finish(self.frame, self.seed, wall_s)
             if self.timeline and self.timeline.spans and self._run.trace["expected_lost"].hasnans:
                 self._run = self._with_estimate(self._run, self.timeline)
         return self._run

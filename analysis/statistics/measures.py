@@ -139,7 +139,7 @@ def _pooled(
 
 def _use_of_the_link(run: Run, batches: Columns) -> Columns:
     scenario, nr = run.scenario, run.scenario.nr
-    frames = nr.downlink_frames(scenario.frames) if nr and not run.reserved else scenario.frames
+    frames = nr.downlink_frames(scenario.frames) if nr else scenario.frames
     band_hz = scenario.cell.band_hz if scenario.cell.bandwidth_mhz else np.nan
     blocks = batches["blocks"].sum() if nr else np.nan
     return {

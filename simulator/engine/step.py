@@ -97,12 +97,12 @@ def serve_frame(
     granted, scaled = stage.grant(radio, arrays, tile, t, rows, taken)
     if granted < 0:
         return -1.0, False
-    total_hz = taken.bandwidth_hz
+    total_hz, sending = taken.bandwidth_hz, radio.sending_frames(frame, 1)
     for n in range(max(busy, granted)):
         row, bits = rows[n], 0.0
         if n < granted:
             total_hz, bits = total_hz + grants[row].bandwidth_hz, grants[row].block_bits
-            tally_grant(arrays.tallies[row], grants[row], 1)
+            tally_grant(arrays.tallies[row], grants[row], sending)
         if queues[row].batches and (bits or frames_left(queues[row], batches[row], frame) == 1):
             radio.transmit(arrays, log, tile, row, t, bits)
     return total_hz, scaled
@@ -116,4 +116,4 @@ def run_users(
     for row, tally in enumerate(arrays.tallies):
         radio.serve_alone(arrays, log, tile, row, batches, blocks)
         tally_presence(tally, arrays.links[row].distance_m, len(blocks))
-        tally_grant(tally, arrays.grants[row], len(blocks))
+        tally_grant(tally, arrays.grants[row], radio.sending_frames(tile.first_frame, len(blocks)))

@@ -127,6 +127,8 @@ def relative_width(cell: Columns) -> float:
 def _within(cell: Columns) -> str:
     if not cell["late_estimated_low"]:
         return "with only a bound on the late packets"
+    if not cell["loss_estimated_low"]:
+        return "with only a bound on the loss"
     return f"within {relative_width(cell):.0%}"
 
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
+from contextlib import nullcontext
 from functools import partial
 
 import numpy as np
@@ -74,10 +75,11 @@ class Estimator:
             self._samples, self._tallied = [], set()
         return starts
 
-    def add_round(self, effort: float, title: str = "Estimating") -> None:
+    def add_round(self, effort: float, title: str | None = "Estimating") -> None:
+        """Without a `title`, it shows no progress of its own."""
         plan, length = self.planner.round(effort), self.planner.lengths.tallied
         plan = plan._replace(windows=max(plan.windows, 1))
-        with progress(title, plan.windows) as show:
+        with progress(title, plan.windows) if title else nullcontext(lambda _: None) as show:
             samples = self._run(plan, show)
         self._samples += samples
         if plan.stride == 1:

@@ -27,6 +27,7 @@ _TILTS = np.geomspace(1e-3, 1e16, 48)  # among which that of a depth is interpol
 # to follow the fade, as under a deep one that lasts.
 _REPORT_SHIFTS = np.array([-3.0, -1.5, 0.0, 1.5, 3.0])
 _REPORT_SHARES = np.array([0.1, 0.15, 0.45, 0.2, 0.1])
+_MOST_LOG_RATIO = 650.0  # of all subbands together, so that their product stays finite
 _KNOWN_VARIANCE = 1e-10  # an instant with less is fixed by those before it
 
 
@@ -231,7 +232,7 @@ def _over_subsets(
     """The mean over which subbands fade. `sums` become the elementary symmetric polynomials."""
     sums[:], sums[0], total = 0.0, 1.0, 0.0
     for subband in range(len(logs)):
-        log_ratio = logs[subband] + mixture.antennas * narrowing
+        log_ratio = min(logs[subband] + mixture.antennas * narrowing, _MOST_LOG_RATIO / len(logs))
         ratio = math.exp(log_ratio) if log_ratio > -_MOST_DEPTH * 3 else 0.0
         for count in range(subband + 1, 0, -1):
             sums[count] += ratio * sums[count - 1]

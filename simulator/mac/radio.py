@@ -54,6 +54,9 @@ class Radio(Protocol):
     def link(self) -> Any:
         """The link model, with its `noise_w_per_hz` and `resource_block_hz`."""
 
+    def sending_frames(self, first_frame: int, frames: int) -> int:
+        """Of so many, those in which a grant can be used."""
+
     def enter(self, arrays: Arrays, tile: Tile, row: int, t: int) -> int:
         """Queue the frame's packets, and return how many."""
 

@@ -35,6 +35,9 @@ class IdealRadio(NamedTuple):
     def field_classes(self) -> tuple[type, ...]:
         return type(self), type(self.link)
 
+    def sending_frames(self, first_frame: int, frames: int) -> int:
+        return frames
+
     def enter(self, arrays: Arrays, tile: Tile, row: int, t: int) -> int:
         frame, packets = tile.first_frame + t, (tile.arrivals[row, t],)
         return arrive(arrays.queues[row], arrays.batches[row], tile.sizes_bits, frame, packets)

@@ -20,6 +20,7 @@ from .nr_state import (
     NrState,
     Schedule,
     copy_user,
+    downlink_before,
     forget_user,
     is_downlink,
     measured_in,
@@ -40,6 +41,10 @@ class NrRadio(NamedTuple):
     """If so, a grant is so many PRBs on average, and its retransmissions come out of it."""
     max_power_w: float
     latency_steps: int
+
+    def sending_frames(self, first_frame: int, frames: int) -> int:
+        before = downlink_before(self.schedule, first_frame)
+        return downlink_before(self.schedule, first_frame + frames) - before
 
     def enter(self, arrays: Arrays, tile: Tile, row: int, t: int) -> int:
         entity, waits, packets = arrays.radio.entities[row], tile.radio.waits, tile.arrivals[row, t]

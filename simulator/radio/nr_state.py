@@ -100,7 +100,7 @@ def update_csi(
     csi.first_age_wavelengths = _wavelengths(speed, frame - csi.report_frame)
     csi.last_age_wavelengths = _wavelengths(speed, last_frame - csi.report_frame)
 
-    chances = (_downlink_before(schedule, stop_frame) - _downlink_before(schedule, frame)) * share
+    chances = (downlink_before(schedule, stop_frame) - downlink_before(schedule, frame)) * share
     csi.chances = max(int(chances), 1)
     csi.head_is_split, csi.packet_bits = queue.head_left_bits > 0, head.bits
     csi.least_bits = (queue.head_left_bits or head.bits) / csi.chances
@@ -163,7 +163,7 @@ def _tti(schedule: Schedule, frame: int) -> Record:
 
 
 @inlined
-def _downlink_before(schedule: Schedule, frame: int) -> int:
+def downlink_before(schedule: Schedule, frame: int) -> int:
     if len(schedule.ttis) == 1:
         return frame
     periods = frame // len(schedule.ttis)

@@ -39,6 +39,8 @@ def transmit_new(
         sender.tally.blocks += 1
         sender.tally.failed_blocks += attempt.fails
         entity.next_block += 1
+    else:
+        sender.tally.unreachable_frames += csi.control_prbs + 1 > radio.link.carrier_prbs
     if fill_block(sender, arrays.batches[row], frame, bits, csi.is_assured != 0, attempt):
         block.due_frame = attempt.next_frame
         entity.due_frame = min(entity.due_frame, attempt.next_frame)

@@ -30,5 +30,3 @@ class Run:
     wall_s: float
     estimated: Any = None
     """The `Estimated` losses, if they were asked for and the exact measure does not hold."""
-    reserved: bool = False
-    """Whether grants were semi-persistent. They are then tallied in uplink TTIs too."""

@@ -105,6 +105,11 @@ def shortfalls(trace: "DataFrame", frames: int) -> Iterator[str]:
     if unserved := trace["unserved_frames"].sum():
         share = _percent(unserved, user_frames)
         yield f"users went unserved, with no bandwidth or no power, in {share} of user-frames"
+    if trace["unreachable_frames"].any():
+        yield (
+            "packets were late because their user's SINR was so low that the control of one grant "
+            "would fill the carrier; widen cell.bandwidth_mhz, or raise nr.symbols"
+        )
     if scaled := trace["scaled_frames"].sum():
         share = _percent(scaled, frames)
         yield f"its request was scaled down to cell.bandwidth_mhz in {share} of frames"

@@ -24,8 +24,13 @@ MEASURED = (
 """The sums that observers keep. They are NaN in a run where no observer finds them valid."""
 
 _SUMMED = ("bandwidth_hz_frames", "power_w_frames", "distance_m_frames")
-_HARQ = ("blocks", "failed_blocks", "retransmissions")  # the second, at their first transmission
-TALLIES = (*COUNTED, *_SUMMED, *_HARQ, *MEASURED)
+_NR = (
+    "blocks",
+    "failed_blocks",  # at their first transmission
+    "retransmissions",
+    "unreachable_frames",  # deadlines that passed while a grant's control would fill the carrier
+)
+TALLIES = (*COUNTED, *_SUMMED, *_NR, *MEASURED)
 TALLY = np.dtype([(name, "f8") for name in TALLIES])
 """Running sums, which add up over users and over time."""
 

@@ -124,6 +124,8 @@ class CurveSearch:
         gain = snr * bandwidth_hz * cell.noise_w_per_hz / power_w
         timeline = Timeline.standing(engine, gain, Allocation(bandwidth_hz, power_w))
         estimator, effort = Estimator(timeline, threads=cores()), _GROWTH**self._steps
-        estimator.add_round(estimator.planner.worthwhile(_FIRST_EFFORT * effort, _MOST_EFFORT))
+        estimator.add_round(
+            estimator.planner.worthwhile(_FIRST_EFFORT * effort, _MOST_EFFORT), None
+        )
         self._show(effort)
         return estimator.samples.users()["loss_estimated"]

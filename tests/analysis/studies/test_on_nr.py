@@ -34,9 +34,19 @@ def test_the_load_is_of_the_downlink_ttis(keys, downlink):
     edf, reserved = result.to_dict()["allocators"]
     assert edf["load"] == pytest.approx(10 * 8 / (28 * downlink * 106), rel=0.02)
     assert reserved["load"] == pytest.approx(10 * 2 / 106)
+    assert reserved["bandwidth_mean_mhz"] == pytest.approx(10 * 0.72 * downlink)
     assert reserved["unserved_share"] == pytest.approx(0.1)
     assert reserved["availability_formula"] is reserved["loss_exact"] is None
     assert not any("exact" in note for note in reserved["notes"])
+
+
+def test_a_run_says_when_control_alone_would_fill_the_carrier():
+    keys = {"users.distances_m": [240], "cell.max_power_dbm": 10, "duration_s": 0.05}
+    keys |= {"traffic.rate_per_s": 200}
+    for control in True, False:
+        result = compare(load_scenario("nr-road", keys | {"nr.control": control}), ["edf"], **QUICK)
+        (row,) = result.to_dict()["allocators"]
+        assert (row["loss_counted"] > 0.5) == any("control" in note for note in row["notes"]) == control
 
 
 def test_the_first_bler_is_the_loss_where_each_packet_is_one_block_sent_once(tmp_path):

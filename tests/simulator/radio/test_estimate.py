@@ -5,6 +5,7 @@ import pytest
 
 from urllcsim.allocators.optimum import Optimum
 from urllcsim.allocators.schedulers import Edf
+from urllcsim.scenarios import load_scenario
 from urllcsim.simulator import Estimate, simulate
 from urllcsim.simulator.sizing import estimated_curve
 from urllcsim.simulator.sizing.nr_curve import convex_envelope
@@ -28,6 +29,12 @@ def test_it_agrees_with_a_count(at_sinr, reserving, sinr_db, keys, prbs, cause):
     counted = run.users[["late", "corrupted"]].sum() / run.users["generated"].sum()
     assert counted.idxmax() == cause and 3e-4 < counted.sum() < 3e-2
     assert run.estimated.cell["loss_estimated"].item() == pytest.approx(counted.sum(), rel=0.3)
+
+
+def test_the_deepest_fades_of_one_antenna_leave_it_an_interval():
+    scenario = load_scenario("nr-road", {"cell.antennas": 1, "duration_s": 1})
+    cell = simulate(scenario, Edf(scenario), estimate=Estimate()).estimated.cell
+    assert 0 < cell["loss_estimated_low"] < cell["loss_estimated"] < cell["loss_estimated_high"]
 
 
 def test_the_envelope_lies_above_a_staircase_and_is_convex():
