@@ -15,7 +15,7 @@ from urllcsim.simulator import Estimate
 
 SEEDS = range(1, 6)
 KEYS = {"cell.bandwidth_mhz": 100, "duration_s": 10}
-ESTIMATE = Estimate(spare=2e8)
+ESTIMATE = Estimate(spare=4e8)
 HEADINGS = (
     "K",
     "ideal `optimum`, MHz",

@@ -90,10 +90,9 @@ class NrRadio(NamedTuple):
         csi, link = own.csi[row], self.link
         if report.granted_hz < csi.used_hz or not report.granted_hz:
             bits, prbs = report.backlog_bits - report.held_bits, report.granted_hz / link.prb_hz
-            is_auto = report.block_q_inv == math.inf and link.fixed_mcs == ADAPTIVE
-            can_wait = is_auto and csi.is_assured != 0 and csi.chances > 1
+            was_assured = csi.is_assured != 0
             report.granted_hz = choose_in(link, csi, bits, prbs, report.block_q_inv)
-            if can_wait and not csi.is_assured:  # the few PRBs left would put the packet at risk
+            if was_assured and _had_better_wait(link, csi, report.block_q_inv):
                 report.granted_hz, csi.block_bits = 0.0, 0.0
         return csi.block_bits
 
@@ -101,7 +100,7 @@ class NrRadio(NamedTuple):
         if self.reserved:
             for row in busy:
                 self.known_fading(arrays, tile, row, t)  # the reservation may have changed since
-                _fill_reservation(self.link, arrays, row)
+                _fill_reservation(self, arrays, row)
         else:
             _fill_dynamic(self, arrays, busy, free_hz / self.link.prb_hz)
 
@@ -121,7 +120,7 @@ class NrRadio(NamedTuple):
                 or frames_left(queue, arrays.batches[row], tile.first_frame + t) == 1
             ):
                 self.known_fading(arrays, tile, row, t)
-                _fill_reservation(self.link, arrays, row)
+                _fill_reservation(self, arrays, row)
                 transmit_new(self, arrays, log, tile, row, t, arrays.grants[row].block_bits)
 
     def state_of_path(self, own: Any, path: int) -> Any:
@@ -197,8 +196,19 @@ def _fill_dynamic(radio: NrRadio, arrays: Arrays, busy: np.ndarray, spare_prbs: 
 
 
 @inlined
-def _fill_reservation(link: NrLink, arrays: Arrays, row: int) -> None:
-    _choose_for_grant(link, arrays, row, arrays.radio.entities[row].free_prbs)
+def _fill_reservation(radio: NrRadio, arrays: Arrays, row: int) -> None:
+    link, grant, prbs = radio.link, arrays.grants[row], arrays.radio.entities[row].free_prbs
+    _choose_for_grant(link, arrays, row, prbs)
+    is_cut = prbs < int(_reserved_prbs(radio, arrays, row) + _ROUNDING)  # by a retransmission
+    if is_cut and _had_better_wait(link, arrays.radio.csi[row], grant.q_inv):
+        grant.block_bits = 0.0
+
+
+@inlined
+def _had_better_wait(link: NrLink, csi: Record, q_inv: float) -> bool:
+    """Whether a block in the few PRBs that are left would put a packet at risk that has time."""
+    is_auto = q_inv == math.inf and link.fixed_mcs == ADAPTIVE
+    return is_auto and csi.is_assured == 0 and csi.chances > 1
 
 
 @inlined

@@ -46,7 +46,11 @@ def test_a_run_says_when_control_alone_would_fill_the_carrier():
     for control in True, False:
         result = compare(load_scenario("nr-road", keys | {"nr.control": control}), ["edf"], **QUICK)
         (row,) = result.to_dict()["allocators"]
-        assert (row["loss_counted"] > 0.5) == any("control" in note for note in row["notes"]) == control
+        assert (
+            (row["loss_counted"] > 0.5)
+            == any("control" in note for note in row["notes"])
+            == control
+        )
 
 
 def test_the_first_bler_is_the_loss_where_each_packet_is_one_block_sent_once(tmp_path):

@@ -144,12 +144,8 @@ class PlainCell:
         for user in sorted(busy, key=lambda user: (user.queue()[0].last_tti, user.sinr)):
             block = self.chosen(user, tti, self.scenario.carrier_prbs)
             if block and block.prbs + block.control_prbs > left + TINY:
-                cut, later = self.chosen(user, tti, left), range(tti, user.queue()[0].last_tti)
-                is_auto = (self.nr.target_bler, self.nr.mcs) == ("auto", "adaptive")
-                can_wait = is_auto and any(self.is_downlink(at + 1) for at in later)
-                if cut and can_wait and block.is_assured and not cut.is_assured:
-                    self.seen["waited"] += 1
-                else:
+                cut = self.chosen(user, tti, left)
+                if not (block.is_assured and self.waits(user, tti, cut)):
                     self.send_new(user, tti, cut)
                 break
             self.send_new(user, tti, block)
@@ -163,7 +159,17 @@ class PlainCell:
             whole = max(math.floor(user.credit_prbs + TINY), 0)
             user.credit_prbs -= whole
             if user.queue():
-                self.send_new(user, tti, self.chosen(user, tti, whole, min(prbs, 1)))
+                block = self.chosen(user, tti, whole, min(prbs, 1))
+                if not (whole < math.floor(prbs) and self.waits(user, tti, block)):
+                    self.send_new(user, tti, block)
+
+    def waits(self, user, tti, cut):
+        """Under `auto`, a block that was cut goes only if it is assured or cannot wait."""
+        is_auto = (self.nr.target_bler, self.nr.mcs) == ("auto", "adaptive")
+        has_time = any(map(self.is_downlink, range(tti + 1, user.queue()[0].last_tti + 1)))
+        waits = bool(is_auto and has_time and cut and not cut.is_assured)
+        self.seen["waited"] += waits
+        return waits
 
     def retransmit(self, user, tti, room):
         awaited = {b for packet in user.packets for b in packet.blocks if packet.awaits(b)}
