@@ -113,7 +113,8 @@ def run_users(
     arrays: Arrays, radio: Radio, log: Log, tile: Tile, batches: np.ndarray, blocks: np.ndarray
 ) -> None:
     """Serve the whole tile under the grants that stand. The last two are working space."""
+    sending = radio.sending_frames(tile.first_frame, len(blocks))
     for row, tally in enumerate(arrays.tallies):
         radio.serve_alone(arrays, log, tile, row, batches, blocks)
         tally_presence(tally, arrays.links[row].distance_m, len(blocks))
-        tally_grant(tally, arrays.grants[row], radio.sending_frames(tile.first_frame, len(blocks)))
+        tally_grant(tally, arrays.grants[row], sending)

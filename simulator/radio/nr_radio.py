@@ -20,7 +20,7 @@ from .nr_state import (
     NrState,
     Schedule,
     copy_user,
-    downlink_before,
+    downlink_between,
     forget_user,
     is_downlink,
     measured_in,
@@ -43,8 +43,7 @@ class NrRadio(NamedTuple):
     latency_steps: int
 
     def sending_frames(self, first_frame: int, frames: int) -> int:
-        before = downlink_before(self.schedule, first_frame)
-        return downlink_before(self.schedule, first_frame + frames) - before
+        return downlink_between(self.schedule, first_frame, first_frame + frames)
 
     def enter(self, arrays: Arrays, tile: Tile, row: int, t: int) -> int:
         entity, waits, packets = arrays.radio.entities[row], tile.radio.waits, tile.arrivals[row, t]

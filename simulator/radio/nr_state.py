@@ -67,6 +67,11 @@ def is_downlink(schedule: Schedule, frame: int) -> bool:
 
 
 @inlined
+def downlink_between(schedule: Schedule, first_frame: int, stop_frame: int) -> int:
+    return _downlink_before(schedule, stop_frame) - _downlink_before(schedule, first_frame)
+
+
+@inlined
 def next_attempt_frame(schedule: Schedule, frame: int) -> int:
     """The first in which a block that fails in this downlink TTI can go again."""
     return frame + _tti(schedule, frame).retransmit_after
@@ -100,7 +105,7 @@ def update_csi(
     csi.first_age_wavelengths = _wavelengths(speed, frame - csi.report_frame)
     csi.last_age_wavelengths = _wavelengths(speed, last_frame - csi.report_frame)
 
-    chances = (downlink_before(schedule, stop_frame) - downlink_before(schedule, frame)) * share
+    chances = downlink_between(schedule, frame, stop_frame) * share
     csi.chances = max(int(chances), 1)
     csi.head_is_split, csi.packet_bits = queue.head_left_bits > 0, head.bits
     csi.least_bits = (queue.head_left_bits or head.bits) / csi.chances
@@ -163,7 +168,7 @@ def _tti(schedule: Schedule, frame: int) -> Record:
 
 
 @inlined
-def downlink_before(schedule: Schedule, frame: int) -> int:
+def _downlink_before(schedule: Schedule, frame: int) -> int:
     if len(schedule.ttis) == 1:
         return frame
     periods = frame // len(schedule.ttis)
